@@ -1,0 +1,290 @@
+#include "modules/address_map.h"
+
+#include "modules/debug_fetcher.h"
+#include "modules/perf_map.h"
+#include "support/scoped.h"
+
+enum {
+    MAX_LOADS_PER_REQUEST = 16,
+    REQUESTS_UNTIL_SETTLED = 16,
+};
+
+struct address_map {
+    struct map_source *source;
+    struct module_cache *cache;
+    GPtrArray *mappings;  /* In order of address. */
+    GPtrArray *in_use;    /* By this request. */
+    GPtrArray *retired;   /* No longer mapped, but this request may hold them. */
+    struct mapping *last; /* The last one found, if it needs no check. */
+    uint64_t epoch;       /* A check made in this epoch still holds. */
+    uint64_t loaded_epoch;
+    unsigned load_count;
+    unsigned requests_until_settled;
+    struct perf_map perf_map;
+    uint64_t perf_map_version;
+    struct arena jit_names;
+};
+
+struct address_map *address_map_create(struct map_source *source, struct module_cache *cache) {
+    struct address_map *map = g_new0(struct address_map, 1);
+    map->source = source;
+    map->cache = cache;
+    map->mappings = g_ptr_array_new();
+    map->in_use = g_ptr_array_new();
+    map->retired = g_ptr_array_new_with_free_func((GDestroyNotify)mapping_destroy);
+    map->epoch = 1;
+    map->perf_map_version = names_version_create();
+    return map;
+}
+
+void address_map_destroy(struct address_map *map) {
+    address_map_finish_request(map);
+    g_ptr_array_extend_and_steal(map->retired, map->mappings);
+    g_ptr_array_unref(map->retired);
+    g_ptr_array_unref(map->in_use);
+    perf_map_deinit(&map->perf_map);
+    g_free(map);
+}
+
+static void release_mappings(struct address_map *map) {
+    for (size_t i = 0; i < map->in_use->len; i++) {
+        struct mapping *mapping = map->in_use->pdata[i];
+        if (g_steal_pointer(&mapping->module))
+            module_unpin(mapping->handle);
+        mapping->is_in_use = false;
+        mapping->sought_more_tables = false;
+    }
+    g_ptr_array_set_size(map->in_use, 0);
+    map->last = NULL;
+}
+
+void address_map_finish_request(struct address_map *map) {
+    release_mappings(map);
+    g_ptr_array_set_size(map->retired, 0);
+    arena_deinit(&map->jit_names);
+    map->requests_until_settled -= map->requests_until_settled > 0;
+    map->load_count = 0;
+    map->epoch++;
+}
+
+void address_map_expire(struct address_map *map) {
+    if (map->load_count < MAX_LOADS_PER_REQUEST) {
+        map->epoch++;
+        map->last = NULL;
+    }
+}
+
+bool address_map_is_changing(const struct address_map *map) {
+    return map->requests_until_settled > 0;
+}
+
+static struct mapping *mapping_at(const struct address_map *map, size_t index) {
+    return map->mappings->pdata[index];
+}
+
+static bool same_region(const struct region *a, const struct region *b) {
+    return a->start == b->start && a->end == b->end && a->file_offset == b->file_offset &&
+           a->device == b->device && a->inode == b->inode && a->is_code == b->is_code &&
+           a->is_deleted == b->is_deleted && strcmp(a->path, b->path) == 0;
+}
+
+static void note_change(struct address_map *map, const struct region *region) {
+    if (region->is_code && region->inode != 0 && map->loaded_epoch != 0)
+        map->requests_until_settled = REQUESTS_UNTIL_SETTLED;
+}
+
+static void retire(struct address_map *map, struct mapping *mapping) {
+    note_change(map, &mapping->region);
+    g_ptr_array_add(map->retired, mapping);
+}
+
+/* Regions that are listed as before keep their mappings, and so their modules. */
+static void merge(struct address_map *map, GArray *regions) {
+    GPtrArray *merged = g_ptr_array_sized_new(regions->len);
+    size_t old = 0;
+    for (size_t i = 0; i < regions->len; i++) {
+        struct region *region = &g_array_index(regions, struct region, i);
+        while (old < map->mappings->len && mapping_at(map, old)->region.start < region->start)
+            retire(map, mapping_at(map, old++));
+        if (old < map->mappings->len && same_region(&mapping_at(map, old)->region, region)) {
+            g_ptr_array_add(merged, mapping_at(map, old++));
+            g_free(region->path);
+        } else {
+            note_change(map, region);
+            g_ptr_array_add(merged, mapping_create(*region));
+        }
+    }
+    while (old < map->mappings->len)
+        retire(map, mapping_at(map, old++));
+    g_ptr_array_unref(map->mappings);
+    map->mappings = merged;
+    map->last = NULL;
+}
+
+bool address_map_load(struct address_map *map) {
+    if (map->loaded_epoch == map->epoch)
+        return true;
+    g_autoptr(GArray) regions = g_array_new(false, false, sizeof(struct region));
+    bool listed = map->source->list(map->source, regions);
+    if (listed)
+        merge(map, regions);
+    map->loaded_epoch = map->epoch;
+    map->load_count++;
+    return listed;
+}
+
+static bool locate(const struct address_map *map, uint64_t runtime_address, size_t *index) {
+    size_t low = 0;
+    size_t high = map->mappings->len;
+    while (low < high) {
+        *index = low + (high - low) / 2;
+        const struct region *region = &mapping_at(map, *index)->region;
+        if (runtime_address < region->start)
+            high = *index;
+        else if (runtime_address >= region->end)
+            low = *index + 1;
+        else
+            return region->is_code;
+    }
+    return false;
+}
+
+static bool is_unchanged(const struct address_map *map, struct mapping *mapping) {
+    if (mapping->checked_epoch == map->epoch)
+        return true;
+    bool is_listed = map->loaded_epoch == map->epoch;
+    if (!mapping->has_stamp) /* Resolving again is cheap, unless that means another copy. */
+        return is_listed && (mapping->is_in_use ||
+                             (mapping->handle && !module_handle_image(mapping->handle)->file));
+    return (is_listed || map->source->still_has(map->source, &mapping->region)) &&
+           mapping_stamp_holds(mapping, map->source->memory);
+}
+
+static void resolve(struct address_map *map, size_t index) {
+    struct mapping *mapping = mapping_at(map, index);
+    if (mapping->has_stamp)
+        note_change(map, &mapping->region);
+    if (mapping->is_in_use) {
+        struct region region = mapping->region;
+        region.path = g_strdup(region.path);
+        retire(map, mapping);
+        map->mappings->pdata[index] = mapping_create(region);
+    }
+    mapping_resolve(map->mappings, index, map->source, map->cache);
+}
+
+static struct mapping *use(struct address_map *map, struct mapping *mapping) {
+    mapping->checked_epoch = map->epoch;
+    if (!mapping->is_in_use) {
+        mapping->is_in_use = true;
+        mapping->module = mapping->handle ? module_pin(mapping->handle) : NULL;
+        g_ptr_array_add(map->in_use, mapping);
+    }
+    return map->last = mapping;
+}
+
+struct mapping *address_map_find(struct address_map *map, uint64_t runtime_address) {
+    if (map->last && runtime_address >= map->last->region.start &&
+        runtime_address < map->last->region.end)
+        return map->last;
+    size_t index;
+    if (locate(map, runtime_address, &index) && is_unchanged(map, mapping_at(map, index)))
+        return use(map, mapping_at(map, index));
+    address_map_load(map);
+    if (!locate(map, runtime_address, &index))
+        return NULL;
+    if (!is_unchanged(map, mapping_at(map, index)))
+        resolve(map, index);
+    return use(map, mapping_at(map, index));
+}
+
+static struct file_search local_search(const struct address_map *map) {
+    struct file_search search = map->source->search;
+    search.fetcher = NULL;
+    return search;
+}
+
+const struct cfi_row *address_map_table_row(struct address_map *map, struct mapping *mapping,
+                                            uint64_t runtime_address) {
+    if (!mapping || !mapping->module)
+        return NULL;
+    uint64_t elf_address = runtime_address - mapping->load_bias;
+    const struct cfi_row *row = module_table_row(mapping->module, elf_address);
+    if (row || mapping->sought_more_tables)
+        return row;
+    mapping->sought_more_tables = true;
+    struct file_search search = local_search(map);
+    if (!module_find_more_tables(mapping->module,
+                                 (struct module_place){mapping->module_path, &search}))
+        return NULL;
+    return module_table_row(mapping->module, elf_address);
+}
+
+static struct module_place place_of(const struct address_map *map, const struct mapping *mapping) {
+    return (struct module_place){mapping->module_path, &map->source->search};
+}
+
+static void refresh_names(struct address_map *map, enum symbol_level level) {
+    bool has_read_perf_map = false;
+    for (size_t i = 0; i < map->in_use->len; i++) {
+        struct mapping *mapping = map->in_use->pdata[i];
+        if (mapping->module) {
+            mapping->names_version =
+                module_refresh_names(mapping->module, place_of(map, mapping), level);
+            continue;
+        }
+        if (!has_read_perf_map) {
+            struct map_source *source = map->source;
+            SCOPED_DESCRIPTOR file = source->open_perf_map ? source->open_perf_map(source) : -1;
+            if (perf_map_update(&map->perf_map, file))
+                map->perf_map_version = names_version_create();
+        }
+        has_read_perf_map = true;
+        mapping->names_version = map->perf_map_version;
+    }
+}
+
+void address_map_prepare_names(struct address_map *map, enum symbol_level level) {
+    if (level == SYMBOLS_NONE)
+        return;
+    /* The first pass starts every download, so that they all share the one wait. */
+    struct file_search *search = &map->source->search;
+    search->wait_until = 0;
+    refresh_names(map, level);
+    if (search->fetcher) {
+        search->wait_until = g_get_monotonic_time() + DOWNLOAD_WAIT_US;
+        refresh_names(map, level);
+    }
+}
+
+struct source_frames address_map_names(struct address_map *map, const struct mapping *mapping,
+                                       uint64_t runtime_address, enum symbol_level level) {
+    static const struct source_frame nameless;
+    if (!mapping || level == SYMBOLS_NONE)
+        return (struct source_frames){&nameless, 1};
+    if (mapping->module)
+        return module_names(mapping->module, place_of(map, mapping),
+                            runtime_address - mapping->load_bias, level);
+    struct source_frame frame = {.function = perf_map_find(&map->perf_map, runtime_address)};
+    return (struct source_frames){arena_copy(&map->jit_names, &frame, sizeof frame), 1};
+}
+
+void address_map_visit_modules(struct address_map *map, module_visitor *visit, void *context) {
+    address_map_load(map);
+    const struct mapping *previous = NULL;
+    for (size_t i = 0; i < map->mappings->len; i++) {
+        const struct mapping *mapping = address_map_find(map, mapping_at(map, i)->region.start);
+        if (!mapping || !mapping->module ||
+            (previous && previous->handle == mapping->handle &&
+             previous->load_bias == mapping->load_bias))
+            continue;
+        struct file_search search = local_search(map);
+        struct module_report report;
+        module_report_init(&report, mapping->module,
+                           (struct module_place){mapping->module_path, &search});
+        visit(context, mapping, &report);
+        module_report_deinit(&report);
+        previous = mapping;
+        release_mappings(map); /* Pinning them all at once could overrun the cache's limit. */
+    }
+}

@@ -1,0 +1,144 @@
+#include "modules/die_names.h"
+
+#include "modules/demangle.h"
+#include "support/range_index.h"
+
+#include <dwarf.h>
+#include <glib.h>
+
+enum {
+    MAX_REFERENCE_HOPS = 16,
+    MAX_SCOPE_DEPTH = 64,
+    LANGUAGE_C_PLUS_PLUS_17 = 0x2a, /* These four are newer than elfutils 0.188. */
+    LANGUAGE_C_PLUS_PLUS_20 = 0x2b,
+    LANGUAGE_ADA_2005 = 0x2e,
+    LANGUAGE_ADA_2012 = 0x2f,
+};
+
+void die_names_deinit(struct die_names *names) {
+    for (size_t i = 0; i < names->scopes.capacity; i++) {
+        if (names->scopes.slots[i].value)
+            range_index_deinit(names->scopes.slots[i].value);
+    }
+    address_table_deinit(&names->scopes);
+    address_table_deinit(&names->names);
+    arena_deinit(&names->arena);
+}
+
+size_t die_names_size(const struct die_names *names) {
+    return address_table_size(&names->names) + address_table_size(&names->scopes) +
+           names->arena.size + names->scopes_size;
+}
+
+bool language_is_ada(int language) {
+    return language == DW_LANG_Ada83 || language == DW_LANG_Ada95 ||
+           language == LANGUAGE_ADA_2005 || language == LANGUAGE_ADA_2012;
+}
+
+static bool language_has_scopes(int language) {
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 ||
+           language == LANGUAGE_C_PLUS_PLUS_17 || language == LANGUAGE_C_PLUS_PLUS_20 ||
+           language == DW_LANG_Rust;
+}
+
+static const char *inherited_string(Dwarf_Die *die, unsigned attribute) {
+    Dwarf_Attribute found;
+    return dwarf_formstring(dwarf_attr_integrate(die, attribute, &found));
+}
+
+const char *die_linker_name(Dwarf_Die *die) {
+    const char *name = inherited_string(die, DW_AT_linkage_name);
+    if (!name)
+        name = inherited_string(die, DW_AT_MIPS_linkage_name);
+    return name ? name : inherited_string(die, DW_AT_name);
+}
+
+/* Follows one kind of reference to its end, which may be in another unit or file. */
+static Dwarf_Die follow(Dwarf_Die die, unsigned attribute) {
+    Dwarf_Attribute reference;
+    Dwarf_Die next;
+    for (int hops = 0; hops < MAX_REFERENCE_HOPS &&
+                       dwarf_formref_die(dwarf_attr(&die, attribute, &reference), &next);
+         hops++)
+        die = next;
+    return die;
+}
+
+/* libdw has no link from a DIE to its parent, so each scope's span of DIE offsets is indexed. */
+static const struct range_index *scopes_inside(struct die_names *names, Dwarf_Die *parent) {
+    struct range_index *scopes = address_table_get(&names->scopes, (uintptr_t)parent->addr);
+    if (scopes)
+        return scopes;
+    scopes = arena_copy(&names->arena, &(struct range_index){0}, sizeof *scopes);
+    Dwarf_Die child;
+    for (bool more = dwarf_child(parent, &child) == 0; more;) {
+        Dwarf_Off offset = dwarf_dieoffset(&child);
+        bool is_scope = dwarf_haschildren(&child) > 0;
+        more = dwarf_siblingof(&child, &child) == 0;
+        if (is_scope)
+            range_index_add(scopes, offset + 1, more ? dwarf_dieoffset(&child) : UINT64_MAX,
+                            offset);
+    }
+    range_index_sort(scopes);
+    names->scopes_size += range_index_size(scopes);
+    address_table_put(&names->scopes, (uintptr_t)parent->addr, scopes);
+    return scopes;
+}
+
+static void append_scope(GString *text, Dwarf_Die *scope) {
+    int tag = dwarf_tag(scope);
+    if (tag == DW_TAG_lexical_block)
+        return;
+    const char *name = dwarf_diename(scope);
+    g_autofree char *whole =
+        tag == DW_TAG_subprogram && name ? demangle(die_linker_name(scope)) : NULL;
+    if (whole)
+        g_string_assign(text, whole);
+    else
+        g_string_append(text, name                      ? name
+                              : tag == DW_TAG_namespace ? "(anonymous namespace)"
+                                                        : "{unnamed type}");
+    g_string_append(text, "::");
+}
+
+static char *qualify(struct die_names *names, Dwarf_Die declaration, const char *name) {
+    GString *text = g_string_new(NULL);
+    Dwarf *dwarf = dwarf_cu_getdwarf(declaration.cu);
+    Dwarf_Die scope;
+    bool more = dwarf_diecu(&declaration, &scope, NULL, NULL);
+    for (int depth = 0; more && depth < MAX_SCOPE_DEPTH; depth++) {
+        const struct range *range =
+            range_index_find(scopes_inside(names, &scope), dwarf_dieoffset(&declaration), NULL);
+        more = range && dwarf_offdie(dwarf, range->value, &scope);
+        if (more)
+            append_scope(text, &scope);
+    }
+    return g_string_free(g_string_append(text, name), false);
+}
+
+static char *compose(struct die_names *names, Dwarf_Die *die, int language) {
+    const char *linker_name = die_linker_name(die);
+    if (!linker_name)
+        return NULL;
+    g_autofree char *base_name = symbol_base_name(linker_name);
+    char *demangled = language_is_ada(language) ? demangle_ada(base_name) : demangle(base_name);
+    if (demangled)
+        return demangled;
+    const char *name = dwarf_diename(die);
+    if (name && language_has_scopes(language))
+        return qualify(names, follow(*die, DW_AT_specification), name);
+    return g_strdup(name ? name : linker_name);
+}
+
+const char *die_names_get(struct die_names *names, Dwarf_Die *die, int language) {
+    Dwarf_Die origin = follow(*die, DW_AT_abstract_origin);
+    char *known = address_table_get(&names->names, (uintptr_t)origin.addr);
+    if (known)
+        return known;
+    g_autofree char *name = compose(names, &origin, language);
+    known = arena_string(&names->arena, name);
+    if (known)
+        address_table_put(&names->names, (uintptr_t)origin.addr, known);
+    return known;
+}

@@ -1,0 +1,28 @@
+/* The source names of function DIEs: demangled, or else qualified by the scopes around their
+ * declarations. Zero-initialize to start. Not thread-safe. */
+#pragma once
+
+#include "support/address_table.h"
+#include "support/arena.h"
+
+#include <elfutils/libdw.h>
+#include <stdbool.h>
+
+struct die_names {
+    struct address_table names;  /* By the address of the declaration's DIE. */
+    struct address_table scopes; /* The scopes directly inside a DIE, by its address. */
+    struct arena arena;
+    size_t scopes_size;
+};
+
+void die_names_deinit(struct die_names *names);
+
+/* `language` is the unit's DW_LANG. Returns NULL, or a string that `names` owns. */
+const char *die_names_get(struct die_names *names, Dwarf_Die *die, int language);
+
+/* The name as a symbol table would have it, or NULL. */
+const char *die_linker_name(Dwarf_Die *die);
+
+bool language_is_ada(int language);
+
+size_t die_names_size(const struct die_names *names);

@@ -1,0 +1,28 @@
+/* Reads single entries of .symtab and .dynsym. */
+#pragma once
+
+#include "modules/elf_image.h"
+
+struct elf_symbol_table {
+    struct bytes entries;
+    struct bytes strings;
+    struct data_format format;
+    size_t count; /* 0 if the image has no such table. */
+};
+
+struct elf_symbol {
+    uint64_t name_offset;
+    uint64_t value;
+    uint64_t size;
+    uint16_t section_index;
+    uint8_t type;
+    uint8_t binding;
+};
+
+struct elf_symbol_table elf_full_symbols(const struct elf_image *image);
+
+/* Found through the dynamic segment where there are no section headers. */
+struct elf_symbol_table elf_dynamic_symbols(const struct elf_image *image);
+
+/* All zeros past the end of the table. */
+struct elf_symbol elf_symbol_at(const struct elf_symbol_table *table, uint64_t index);

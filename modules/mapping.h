@@ -1,0 +1,62 @@
+/* One region of a target's address space, and the means to learn which module it holds. */
+#pragma once
+
+#include "modules/module_cache.h"
+#include "support/reader.h"
+
+/* A region as the target lists it. */
+struct region {
+    uint64_t start;
+    uint64_t end;
+    uint64_t file_offset;
+    uint64_t device;
+    uint64_t inode; /* 0 if no file backs it. */
+    char *path;     /* Or a label such as "[vdso]", or "". */
+    bool is_deleted;
+    bool is_code;
+};
+
+/* What a kind of target supplies to its address map. */
+struct map_source {
+    /* Appends the regions that are code or backed by a file, in order, with paths from g_malloc. */
+    bool (*list)(struct map_source *source, GArray *regions);
+    /* A cheap test that a listed region is still there. May say no when it cannot tell. It is
+     * asked only where `memory` can read a build-id. */
+    bool (*still_has)(struct map_source *source, const struct region *region);
+    /* Opens the very file behind a region, whatever became of its path; or returns -1. */
+    int (*open)(struct map_source *source, const struct region *region);
+    int (*open_perf_map)(struct map_source *source); /* May be NULL. */
+    struct reader *memory;
+    struct file_search search;
+};
+
+struct mapping {
+    struct region region;
+    uint64_t serial; /* No other mapping, past or present, has it. */
+
+    struct module_handle *handle; /* NULL for JIT code, and until the mapping is resolved. */
+    uint64_t load_bias;
+    char *module_path;
+    const char *module_name; /* The last part of `module_path`. */
+    bool has_stamp;          /* The module's build-id can be read back from the target. */
+    struct faults faults;
+
+    /* The address map's own. */
+    struct module *module; /* Set while it is pinned. */
+    bool is_in_use;
+    bool sought_more_tables;
+    uint64_t checked_epoch;
+    uint64_t names_version;
+};
+
+/* Takes over the region's path. */
+struct mapping *mapping_create(struct region region);
+void mapping_destroy(struct mapping *mapping);
+
+/* Finds the module that `mappings[index]` holds, if any, in place of the one it had. A file that
+ * is not the one mapped is never used. */
+void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *source,
+                     struct module_cache *cache);
+
+/* Whether the target still has the module's build-id where it was. */
+bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory);

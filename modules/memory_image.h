@@ -1,0 +1,10 @@
+/* Rebuilds an ELF image from what a target has loaded, for when no file can be had. It has the
+ * code, the unwind tables and the dynamic symbols. Only the vDSO keeps its section headers. */
+#pragma once
+
+#include "modules/elf_image.h"
+#include "support/reader.h"
+
+/* The ELF header is at `runtime_address`, in a mapping of `mapped_size` bytes. */
+struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_address,
+                                      uint64_t mapped_size, struct error *error);

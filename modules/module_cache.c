@@ -1,0 +1,168 @@
+#include "modules/module_cache.h"
+
+#include "support/scoped.h"
+
+struct module_handle {
+    struct module_cache *cache;
+    struct module *module;
+    GBytes *key; /* NULL once the file has changed and another module has its place. */
+    GList link;  /* In `cache->evictable` while there is something to evict. */
+    bool is_listed;
+    size_t handles;
+    size_t pins;
+    size_t charged_size;
+};
+
+struct module_cache {
+    pthread_mutex_t lock;
+    plt_decoder *decode_plt;
+    GHashTable *modules;
+    GQueue evictable; /* Least recently used first. */
+    struct module_cache_stats stats;
+};
+
+struct module_cache *module_cache_create(size_t limit, plt_decoder *decode_plt) {
+    struct module_cache *cache = g_new(struct module_cache, 1);
+    *cache = (struct module_cache){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .decode_plt = decode_plt,
+                                   .modules = g_hash_table_new(g_bytes_hash, g_bytes_equal),
+                                   .stats.limit = limit};
+    return cache;
+}
+
+static void charge(struct module_handle *entry, size_t size) {
+    entry->cache->stats.size += size - entry->charged_size;
+    entry->charged_size = size;
+}
+
+static void unlist(struct module_handle *entry) {
+    if (entry->is_listed)
+        g_queue_unlink(&entry->cache->evictable, &entry->link);
+    entry->is_listed = false;
+}
+
+static void forget_key(struct module_handle *entry) {
+    if (entry->key)
+        g_hash_table_remove(entry->cache->modules, entry->key);
+    g_clear_pointer(&entry->key, g_bytes_unref);
+}
+
+static void evict(struct module_handle *entry) {
+    unlist(entry);
+    if (entry->handles > 0) {
+        module_shed(entry->module);
+        charge(entry, module_size(entry->module));
+        return;
+    }
+    charge(entry, 0);
+    forget_key(entry);
+    entry->cache->stats.module_count--;
+    module_destroy(entry->module);
+    g_free(entry);
+}
+
+/* Accounts for a use of `entry` that has just ended. This may free it. */
+static void settle(struct module_handle *entry) {
+    struct module_cache *cache = entry->cache;
+    module_take_counters(entry->module, &cache->stats.counters);
+    charge(entry, module_size(entry->module));
+    if (entry->pins == 0) {
+        unlist(entry);
+        g_queue_push_tail_link(&cache->evictable, &entry->link);
+        entry->is_listed = true;
+    }
+    while (cache->stats.size > cache->stats.limit && cache->evictable.head) {
+        cache->stats.evictions++;
+        evict(cache->evictable.head->data);
+    }
+}
+
+void module_cache_destroy(struct module_cache *cache) {
+    while (cache->evictable.head)
+        evict(cache->evictable.head->data);
+    g_hash_table_unref(cache->modules);
+    g_free(cache);
+}
+
+static struct module_handle *find(struct module_cache *cache, GBytes *key) {
+    struct module_handle *entry = g_hash_table_lookup(cache->modules, key);
+    if (!entry)
+        return NULL;
+    /* A file can be overwritten with the same size within one tick of the clock. */
+    if (!elf_image_is_intact(module_handle_image(entry))) {
+        forget_key(entry);
+        return NULL;
+    }
+    cache->stats.module_hits++;
+    entry->handles++;
+    return entry;
+}
+
+static struct module_handle *add(struct module_cache *cache, GBytes *key, struct elf_image *image) {
+    SCOPED_LOCK(&cache->lock);
+    struct module_handle *entry = find(cache, key);
+    if (entry) {
+        elf_image_destroy(image);
+        return entry;
+    }
+    entry = g_new(struct module_handle, 1);
+    *entry = (struct module_handle){.cache = cache,
+                                    .module = module_create(image, cache->decode_plt),
+                                    .key = g_bytes_ref(key),
+                                    .link.data = entry,
+                                    .handles = 1};
+    g_hash_table_insert(cache->modules, entry->key, entry);
+    cache->stats.module_misses++;
+    cache->stats.module_count++;
+    charge(entry, module_size(entry->module));
+    return entry;
+}
+
+struct module_handle *module_cache_open(struct module_cache *cache, int descriptor,
+                                        struct error *error) {
+    struct file_identity identity = {0};
+    file_identify(descriptor, &identity);
+    g_autoptr(GBytes) key = g_bytes_new(&identity, sizeof identity);
+    pthread_mutex_lock(&cache->lock);
+    struct module_handle *entry = find(cache, key);
+    pthread_mutex_unlock(&cache->lock);
+    if (entry)
+        return entry;
+    struct elf_image *image = elf_image_create(descriptor, error);
+    return image ? add(cache, key, image) : NULL;
+}
+
+struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image) {
+    char *digest =
+        g_compute_checksum_for_data(G_CHECKSUM_SHA1, image->bytes.data, image->bytes.size);
+    g_autoptr(GBytes) key = g_bytes_new_take(digest, strlen(digest));
+    return add(cache, key, image);
+}
+
+void module_handle_release(struct module_handle *handle) {
+    SCOPED_LOCK(&handle->cache->lock);
+    handle->handles--;
+    settle(handle);
+}
+
+const struct elf_image *module_handle_image(const struct module_handle *handle) {
+    return module_image(handle->module);
+}
+
+struct module *module_pin(struct module_handle *handle) {
+    SCOPED_LOCK(&handle->cache->lock);
+    handle->pins++;
+    unlist(handle);
+    return handle->module;
+}
+
+void module_unpin(struct module_handle *handle) {
+    SCOPED_LOCK(&handle->cache->lock);
+    handle->pins--;
+    settle(handle);
+}
+
+struct module_cache_stats module_cache_stats(struct module_cache *cache) {
+    SCOPED_LOCK(&cache->lock);
+    return cache->stats;
+}

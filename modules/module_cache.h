@@ -1,0 +1,43 @@
+/* The modules of all targets, within a memory limit. Thread-safe.
+ *
+ * A *handle* keeps a module's image, which is cheap, for as long as a target maps it. A *pin* keeps
+ * its tables and names too, for the length of one request. Past the limit, the unpinned module that
+ * was used longest ago loses those, and goes altogether if it has no handle either. */
+#pragma once
+
+#include "modules/module.h"
+
+#define MODULE_CACHE_DEFAULT_LIMIT ((size_t)512 << 20)
+
+struct module_cache;
+struct module_handle;
+
+struct module_cache_stats {
+    size_t module_count;
+    size_t size;
+    size_t limit;
+    uint64_t module_hits;
+    uint64_t module_misses;
+    uint64_t evictions;
+    struct module_counters counters;
+};
+
+struct module_cache *module_cache_create(size_t limit, plt_decoder *decode_plt);
+
+/* Every handle must have been released. */
+void module_cache_destroy(struct module_cache *cache);
+
+/* The descriptor may be closed afterwards. */
+struct module_handle *module_cache_open(struct module_cache *cache, int descriptor,
+                                        struct error *error);
+
+/* Takes over an image that was copied from a target. Equal copies become one module. */
+struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image);
+
+void module_handle_release(struct module_handle *handle);
+const struct elf_image *module_handle_image(const struct module_handle *handle);
+
+struct module *module_pin(struct module_handle *handle);
+void module_unpin(struct module_handle *handle);
+
+struct module_cache_stats module_cache_stats(struct module_cache *cache);

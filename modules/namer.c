@@ -1,0 +1,240 @@
+#include "modules/namer.h"
+
+#include "modules/debug_info.h"
+#include "modules/debug_section.h"
+#include "modules/demangle.h"
+#include "modules/elf_symbol.h"
+#include "support/address_table.h"
+
+#include <stdatomic.h>
+
+struct namer {
+    const struct elf_image *image;
+    plt_decoder *decode_plt;
+    struct debug_history history;
+    struct found_file debug_file;
+    uint64_t version;
+
+    /* Made from the files above on first use, and dropped when those change. */
+    struct elf_image *mini_image;
+    struct symbols *symbols;
+    struct debug_info *debug_info;
+    struct faults faults;
+    struct address_table answers[SYMBOLS_FULL + 1];
+
+    /* Never shrink, since other threads may be reading earlier answers. */
+    struct arena arena;
+    GHashTable *strings;
+};
+
+uint64_t names_version_create(void) {
+    static _Atomic uint64_t last;
+    return ++last;
+}
+
+struct namer *namer_create(const struct elf_image *image, plt_decoder *decode_plt) {
+    struct namer *namer = g_new0(struct namer, 1);
+    namer->image = image;
+    namer->decode_plt = decode_plt;
+    namer->version = names_version_create();
+    namer->strings = g_hash_table_new(g_str_hash, g_str_equal);
+    return namer;
+}
+
+static void forget(struct namer *namer) {
+    for (size_t i = 0; i < G_N_ELEMENTS(namer->answers); i++)
+        address_table_deinit(&namer->answers[i]);
+    g_clear_pointer(&namer->debug_info, debug_info_destroy);
+    g_clear_pointer(&namer->symbols, symbols_destroy);
+    g_clear_pointer(&namer->mini_image, elf_image_destroy);
+    faults_deinit(&namer->faults);
+    namer->version = names_version_create();
+}
+
+void namer_destroy(struct namer *namer) {
+    forget(namer);
+    found_file_deinit(&namer->debug_file);
+    faults_deinit(&namer->history.faults);
+    g_hash_table_unref(namer->strings);
+    arena_deinit(&namer->arena);
+    g_free(namer);
+}
+
+size_t namer_size(const struct namer *namer) {
+    return namer->arena.size + address_table_size(&namer->answers[SYMBOLS_NAMES]) +
+           address_table_size(&namer->answers[SYMBOLS_FULL]) + symbols_size(namer->symbols) +
+           elf_image_heap_size(namer->mini_image) + elf_image_heap_size(namer->debug_file.image) +
+           (namer->debug_info ? debug_info_size(namer->debug_info) : 0);
+}
+
+const struct elf_image *namer_debug_image(const struct namer *namer) {
+    return namer->debug_file.image;
+}
+
+static bool has_dwarf(const struct elf_image *image) {
+    return image && debug_section_find(image, "info");
+}
+
+static bool has_full_symbols(const struct elf_image *image) {
+    return image && elf_image_section_of_type(image, SHT_SYMTAB);
+}
+
+static bool wants_better_file(const struct namer *namer, enum symbol_level level) {
+    const struct elf_image *debug_image = namer->debug_file.image;
+    if (namer->debug_info && debug_info_is_damaged(namer->debug_info))
+        return true;
+    if (level == SYMBOLS_NAMES && has_full_symbols(debug_image))
+        return false;
+    bool has_own = has_dwarf(namer->image) && has_full_symbols(namer->image);
+    return !has_own && !has_dwarf(debug_image);
+}
+
+static void replace_debug_file(struct namer *namer, struct found_file file) {
+    forget(namer);
+    found_file_deinit(&namer->debug_file);
+    namer->debug_file = file;
+}
+
+uint64_t namer_refresh(struct namer *namer, struct module_place place, enum symbol_level level) {
+    if (namer->debug_file.image && !elf_image_is_intact(namer->debug_file.image))
+        replace_debug_file(namer, (struct found_file){0});
+    if (wants_better_file(namer, level)) {
+        if (namer->debug_file.image)
+            debug_history_refuse(&namer->history, namer->debug_file.image);
+        struct found_file found =
+            debug_file_find(namer->image, place.path, place.search, &namer->history);
+        if (found.image)
+            replace_debug_file(namer, found);
+    }
+    if (level == SYMBOLS_FULL && namer->debug_info &&
+        debug_info_is_outdated(namer->debug_info, place.search))
+        forget(namer);
+    return namer->version;
+}
+
+static struct symbols *symbols_of(struct namer *namer) {
+    if (namer->symbols)
+        return namer->symbols;
+    const struct elf_image *full = namer->debug_file.image;
+    if (!has_full_symbols(full))
+        full = namer->image;
+    if (!has_full_symbols(full) && elf_image_section(namer->image, ".gnu_debugdata")) {
+        struct error error;
+        full = namer->mini_image = mini_debug_image_create(namer->image, &error);
+        if (!full)
+            faults_add(&namer->faults, "%s", error.message);
+    }
+    return namer->symbols = symbols_create(namer->image, full);
+}
+
+static struct debug_info *debug_info_of(struct namer *namer, struct module_place place) {
+    bool is_separate = has_dwarf(namer->debug_file.image);
+    if (!namer->debug_info && (is_separate || has_dwarf(namer->image))) {
+        namer->debug_info = debug_info_create(is_separate ? namer->debug_file.image : namer->image,
+                                              is_separate ? namer->debug_file.path : place.path,
+                                              place.path, place.search, &namer->faults);
+    }
+    return namer->debug_info;
+}
+
+static const char *intern(struct namer *namer, const char *text) {
+    if (!text || !*text)
+        return NULL;
+    char *known = g_hash_table_lookup(namer->strings, text);
+    if (!known) {
+        known = arena_string(&namer->arena, text);
+        g_hash_table_add(namer->strings, known);
+    }
+    return known;
+}
+
+static char *readable_name(const char *linker_name, bool is_ada) {
+    char *base_name = symbol_base_name(linker_name);
+    char *demangled = demangle(base_name);
+    if (!demangled && is_ada)
+        demangled = demangle_ada(base_name);
+    if (!demangled)
+        return base_name;
+    g_free(base_name);
+    return demangled;
+}
+
+static char *stub_name(struct namer *namer, uint64_t elf_address) {
+    struct plt_target target;
+    struct function_symbol resolver;
+    if (!plt_find_target(namer->image, namer->decode_plt, elf_address, &target))
+        return NULL;
+    if (!target.name && !symbols_find(symbols_of(namer), target.resolver_address,
+                                      (struct symbol_hints){0}, &resolver))
+        return NULL;
+    g_autofree char *name = readable_name(target.name ? target.name : resolver.name, false);
+    return g_strconcat(name, "@plt", NULL);
+}
+
+/* A symbol beats DWARF for the function that holds the code: glibc's DWARF knows `poll` only as
+ * `__GI___poll`. NULL leaves the name to DWARF. */
+static char *symbol_name(struct namer *namer, uint64_t elf_address, uint64_t function_start,
+                         const struct debug_answer *answer) {
+    const char *debug_name = answer->count ? answer->linker_name : NULL;
+    struct function_symbol symbol;
+    bool found = symbols_find(symbols_of(namer), elf_address,
+                              (struct symbol_hints){function_start, debug_name}, &symbol);
+    char *stub = found && symbol.end ? NULL : stub_name(namer, elf_address);
+    if (stub || !found || (debug_name && !symbol.end))
+        return stub;
+    /* Where the two agree, DWARF has the name without the compiler's suffixes. */
+    if (debug_name && g_str_has_prefix(symbol.name, debug_name) &&
+        strchr(".", symbol.name[strlen(debug_name)]))
+        return NULL;
+    return readable_name(symbol.name,
+                         answer->count ? answer->is_ada : symbols_have_ada(namer->symbols));
+}
+
+struct source_frames namer_recall(const struct namer *namer, uint64_t elf_address,
+                                  enum symbol_level level) {
+    const struct source_frames *known = address_table_get(&namer->answers[level], elf_address);
+    return known ? *known : (struct source_frames){0};
+}
+
+struct source_frames namer_find(struct namer *namer, struct module_place place,
+                                uint64_t elf_address, enum symbol_level level,
+                                uint64_t function_start) {
+    struct debug_answer answer;
+    answer.count = 0;
+    if (level == SYMBOLS_FULL && debug_info_of(namer, place))
+        debug_info_find(namer->debug_info, elf_address, place.search, &answer);
+    g_autofree char *name = symbol_name(namer, elf_address, function_start, &answer);
+    if (answer.count == 0)
+        answer.frames[answer.count++] = (struct source_frame){0};
+    if (name)
+        answer.frames[answer.count - 1].function = name;
+    for (size_t i = 0; i < answer.count; i++) {
+        answer.frames[i].function = intern(namer, answer.frames[i].function);
+        answer.frames[i].file = intern(namer, answer.frames[i].file);
+    }
+    struct source_frames result = {
+        arena_copy(&namer->arena, answer.frames, answer.count * sizeof *answer.frames),
+        answer.count};
+    address_table_put(&namer->answers[level], elf_address,
+                      arena_copy(&namer->arena, &result, sizeof result));
+    return result;
+}
+
+bool namer_find_symbol(struct namer *namer, uint64_t elf_address, struct function_symbol *symbol) {
+    return symbols_find(symbols_of(namer), elf_address, (struct symbol_hints){0}, symbol);
+}
+
+void namer_report(struct namer *namer, struct module_place place, struct name_report *report) {
+    symbols_of(namer);
+    *report = (struct name_report){
+        .has_full_symbols =
+            has_full_symbols(namer->image) || has_full_symbols(namer->debug_file.image),
+        .has_dynamic_symbols = elf_dynamic_symbols(namer->image).count > 1,
+        .has_mini_debug_info = namer->mini_image != NULL,
+        .has_dwarf = debug_info_of(namer, place) != NULL,
+        .debug_file = g_strdup(namer->debug_file.path),
+    };
+    faults_add_all(&report->faults, &namer->faults);
+    if (!namer->debug_file.image)
+        faults_add_all(&report->faults, &namer->history.faults);
+}
