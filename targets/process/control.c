@@ -1,0 +1,186 @@
+#include "targets/process/control.h"
+
+#include "support/address_table.h"
+#include "support/scoped.h"
+#include "support/thread.h"
+#include "targets/process/access.h"
+#include "targets/process/procfs.h"
+
+enum {
+    ATTEND_EVERY_US = 50000,
+    MAX_ROUNDS = 1000,
+    MAX_REFUSALS = 20, /* A millisecond apart: another tool may be holding it for a moment. */
+};
+
+struct pause {
+    int pid;
+    int process; /* Valid until `is_ready`. */
+    pthread_t thread;
+    GPtrArray *tracees;
+    struct address_table known;   /* Every tracee, by tid. */
+    struct address_table stopped; /* Those that had stopped by `is_ready`. */
+    pthread_mutex_t lock;
+    pthread_cond_t changed;
+    bool is_ready;
+    bool is_over;
+    bool has_failed;
+    struct error error;
+};
+
+struct control {
+    int pid;
+    uint64_t start_ticks;
+    size_t references;
+    pthread_mutex_t lock;
+    struct pause *pause;
+    size_t pause_count;
+};
+
+static pthread_mutex_t controls_lock = PTHREAD_MUTEX_INITIALIZER;
+static GSList *controls;
+
+struct control *control_acquire(int pid, uint64_t start_ticks) {
+    SCOPED_LOCK(&controls_lock);
+    for (GSList *item = controls; item; item = item->next) {
+        struct control *control = item->data;
+        if (control->pid == pid && control->start_ticks == start_ticks) {
+            control->references++;
+            return control;
+        }
+    }
+    struct control *control = g_new(struct control, 1);
+    *control =
+        (struct control){pid, start_ticks, .references = 1, .lock = PTHREAD_MUTEX_INITIALIZER};
+    controls = g_slist_prepend(controls, control);
+    return control;
+}
+
+void control_release(struct control *control) {
+    SCOPED_LOCK(&controls_lock);
+    if (--control->references == 0) {
+        controls = g_slist_remove(controls, control);
+        g_free(control);
+    }
+}
+
+pthread_mutex_t *control_lock(struct control *control) {
+    return &control->lock;
+}
+
+/* Returns how many threads it has marked to be seized. `refused` gets one that was before. */
+static size_t enlist(struct pause *pause, const GArray *tids, int *refused) {
+    size_t count = 0;
+    for (size_t i = 0; i < tids->len; i++) {
+        int tid = g_array_index(tids, int, i);
+        struct tracee *tracee = address_table_get(&pause->known, tid);
+        struct task_stat stat;
+        if ((tracee && tracee->state != TRACEE_REFUSED) ||
+            !procfs_read_stat(pause->process, tid, &stat) || stat.state == THREAD_EXITED)
+            continue;
+        if (tracee) {
+            *refused = tid;
+        } else {
+            tracee = g_new(struct tracee, 1);
+            g_ptr_array_add(pause->tracees, tracee);
+            address_table_put(&pause->known, tid, tracee);
+        }
+        *tracee = (struct tracee){tid, .restarts_timeouts = true,
+                                  .is_unlikely_to_stop = stat.state == THREAD_UNINTERRUPTIBLE};
+        count++;
+    }
+    return count;
+}
+
+/* A thread that is still running may start another, so list them until none is new. */
+static bool stop_all(struct pause *pause) {
+    g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
+    for (int round = 0, refusals = 0; round < MAX_ROUNDS; round++) {
+        if (!procfs_list_threads(pause->process, tids))
+            return FAIL(&pause->error, ERROR_NO_SUCH_PROCESS, "process %d has exited", pause->pid);
+        int refused = 0;
+        if (enlist(pause, tids, &refused) == 0)
+            return true;
+        if (refused && ++refusals == MAX_REFUSALS) {
+            access_explain_refusal(pause->process, pause->pid, refused, true, &pause->error);
+            return false;
+        }
+        if (refused)
+            g_usleep(G_TIME_SPAN_MILLISECOND);
+        tracer_stop((struct tracee **)pause->tracees->pdata, pause->tracees->len, NULL);
+    }
+    return FAIL(&pause->error, ERROR_LIMIT,
+                "process %d starts threads faster than they can be stopped", pause->pid);
+}
+
+static void *hold(void *argument) {
+    struct pause *pause = argument;
+    SCOPED_LOCK(&pause->lock);
+    pause->has_failed = !stop_all(pause);
+    struct tracee **tracees = (struct tracee **)pause->tracees->pdata;
+    for (size_t i = 0; i < pause->tracees->len; i++) {
+        if (tracees[i]->state == TRACEE_STOPPED)
+            address_table_put(&pause->stopped, tracees[i]->tid, tracees[i]);
+    }
+    pause->is_ready = true;
+    pthread_cond_signal(&pause->changed);
+    while (!pause->is_over) {
+        thread_wait_until(&pause->changed, &pause->lock, g_get_monotonic_time() + ATTEND_EVERY_US);
+        tracer_attend(tracees, pause->tracees->len);
+    }
+    for (size_t i = 0; i < pause->tracees->len; i++)
+        tracer_release(tracees[i]);
+    return NULL;
+}
+
+static void pause_destroy(struct pause *pause) {
+    if (pause->is_ready) {
+        pthread_mutex_lock(&pause->lock);
+        pause->is_over = true;
+        pthread_cond_signal(&pause->changed);
+        pthread_mutex_unlock(&pause->lock);
+        pthread_join(pause->thread, NULL);
+    }
+    address_table_deinit(&pause->known);
+    address_table_deinit(&pause->stopped);
+    g_ptr_array_unref(pause->tracees);
+    g_free(pause);
+}
+
+static bool start_holding(struct pause *pause) {
+    SCOPED_LOCK(&pause->lock);
+    if (pthread_create(&pause->thread, NULL, hold, pause) != 0)
+        return FAIL(&pause->error, ERROR_SYSTEM, "cannot start a thread to hold the process");
+    while (!pause->is_ready)
+        pthread_cond_wait(&pause->changed, &pause->lock);
+    return !pause->has_failed;
+}
+
+bool control_pause(struct control *control, int process, struct error *error) {
+    if (!control->pause) {
+        struct pause *pause = g_new(struct pause, 1);
+        *pause =
+            (struct pause){control->pid, process, .tracees = g_ptr_array_new_with_free_func(g_free),
+                           .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
+        if (!start_holding(pause)) {
+            *error = pause->error;
+            pause_destroy(pause);
+            return false;
+        }
+        control->pause = pause;
+    }
+    control->pause_count++;
+    return true;
+}
+
+void control_resume(struct control *control) {
+    if (--control->pause_count == 0)
+        g_clear_pointer(&control->pause, pause_destroy);
+}
+
+bool control_is_paused(const struct control *control) {
+    return control->pause != NULL;
+}
+
+const struct tracee *control_paused_thread(const struct control *control, int tid) {
+    return control->pause ? address_table_get(&control->pause->stopped, tid) : NULL;
+}

@@ -1,0 +1,147 @@
+#include "targets/process/probe.h"
+
+#include "support/scoped.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+enum {
+    TEXT_SIZE = 1024,
+    STATUS_SIZE = 8192,
+};
+
+static _Atomic long spare_files;
+static bool has_schedstat;
+
+void probe_allow_open_files(size_t count) {
+    spare_files = (long)count;
+}
+
+/* A kernel without scheduler statistics lacks the file, or fills it with zeros. */
+static void detect_schedstat(void) {
+    g_autoptr(GString) text = g_string_new(NULL);
+    has_schedstat =
+        file_read_at(AT_FDCWD, "/proc/self/schedstat", text) && strcmp(text->str, "0 0 0\n") != 0;
+}
+
+void probe_init(struct probe *probe, int process, int tid) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, detect_schedstat);
+    *probe = (struct probe){.process = process, .tid = tid};
+    for (size_t i = 0; i < PROBE_FILE_COUNT; i++)
+        probe->files[i] = -1;
+}
+
+void probe_deinit(struct probe *probe) {
+    for (size_t i = 0; i < PROBE_FILE_COUNT; i++) {
+        if (probe->files[i] >= 0) {
+            close(probe->files[i]);
+            spare_files++;
+        }
+        probe->files[i] = -1;
+    }
+}
+
+static bool read_text(int descriptor, char *text, size_t size) {
+    ssize_t count = pread(descriptor, text, size - 1, 0);
+    text[MAX(count, 0)] = '\0';
+    return count > 0;
+}
+
+/* False with errno set. */
+static bool read_file(struct probe *probe, enum probe_file file, char *text, size_t size) {
+    if (probe->files[file] >= 0) {
+        if (read_text(probe->files[file], text, size))
+            return true;
+        probe_deinit(probe); /* The tid may since have passed to a new thread. */
+    }
+    const char *names[] = {has_schedstat ? "schedstat" : "status", "syscall", "stat", "comm"};
+    char path[48];
+    snprintf(path, sizeof path, "task/%d/%s", probe->tid, names[file]);
+    int descriptor = openat(probe->process, path, O_RDONLY | O_CLOEXEC);
+    if (descriptor < 0)
+        return false;
+    bool ok = read_text(descriptor, text, size);
+    if (ok && probe->keeps_files && spare_files > 0) {
+        spare_files--;
+        probe->files[file] = descriptor;
+    } else {
+        close(descriptor);
+    }
+    return ok;
+}
+
+static bool read_mark(struct probe *probe, char mark[PROBE_MARK_SIZE]) {
+    if (has_schedstat)
+        return read_file(probe, PROBE_MARK, mark, PROBE_MARK_SIZE);
+    /* These counts change only when the thread leaves the processor, so its state matters too. */
+    char status[STATUS_SIZE];
+    if (!read_file(probe, PROBE_MARK, status, sizeof status))
+        return false;
+    snprintf(mark, PROBE_MARK_SIZE, "%.2s %llu %llu", procfs_status_field(status, "State"),
+             strtoull(procfs_status_field(status, "voluntary_ctxt_switches"), NULL, 10),
+             strtoull(procfs_status_field(status, "nonvoluntary_ctxt_switches"), NULL, 10));
+    return true;
+}
+
+/* "NUMBER ARG1 ... ARG6 SP PC" in a system call, "-1 SP PC" elsewhere, or "running". */
+static bool parse_syscall(char *text, const struct arch *arch, struct registers *registers) {
+    char *next;
+    long number = strtol(text, &next, 10);
+    if (next == text)
+        return false;
+    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++)
+        registers_set(registers, arch->syscalls.argument_slots[i],
+                      word_wrap(arch->format, strtoull(next, &next, 16)));
+    registers_set(registers, arch->sp_slot, strtoull(next, &next, 16));
+    registers_set(registers, arch->pc_slot, strtoull(next, &next, 16));
+    return true;
+}
+
+/* Another thread can rename this one without waking it. */
+static bool read_name(struct probe *probe) {
+    char *name = probe->stat.name;
+    if (!read_file(probe, PROBE_NAME, name, sizeof probe->stat.name))
+        return false;
+    name[strlen(name) - 1] = '\0';
+    return true;
+}
+
+enum sighting probe_look(struct probe *probe, const struct arch *arch) {
+    if (probe->registers.known && probe->arch == arch && probe->stat.state == THREAD_SLEEPING &&
+        read_name(probe))
+        return SEEN_BLOCKED;
+    probe->registers.known = 0;
+    probe->arch = arch;
+    bool has_mark = probe->has_fresh_mark || read_mark(probe, probe->mark);
+    probe->has_fresh_mark = false;
+    char text[TEXT_SIZE];
+    if (!has_mark || !read_file(probe, PROBE_STAT, text, sizeof text) ||
+        !procfs_parse_stat(text, &probe->stat))
+        return errno == ENOENT || errno == ESRCH ? SEEN_GONE : SEEN_HIDDEN;
+    if (probe->stat.state == THREAD_EXITED)
+        return SEEN_EXITED;
+    if (probe->stat.state == THREAD_RUNNING)
+        return SEEN_RUNNING;
+    if (!read_file(probe, PROBE_SYSCALL, text, sizeof text))
+        return errno == ESRCH ? SEEN_GONE : SEEN_HIDDEN;
+    if (!parse_syscall(text, arch, &probe->registers)) {
+        probe->stat.state = THREAD_RUNNING;
+        return SEEN_RUNNING;
+    }
+    return SEEN_BLOCKED;
+}
+
+bool probe_confirm(struct probe *probe) {
+    char mark[PROBE_MARK_SIZE];
+    bool has_mark = read_mark(probe, mark);
+    if (has_mark && strcmp(mark, probe->mark) == 0)
+        return true;
+    probe->registers.known = 0;
+    probe->has_fresh_mark = has_mark;
+    if (has_mark)
+        memcpy(probe->mark, mark, sizeof mark);
+    return false;
+}

@@ -1,0 +1,199 @@
+#include "targets/process/process.h"
+
+#include "support/scoped.h"
+#include "targets/process/access.h"
+#include "targets/process/capture.h"
+#include "targets/process/stack_window.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+enum {
+    MAX_OPEN_FILES = 1 << 16
+};
+
+void process_targets_keep_files_open(void) {
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    limit.rlim_cur = MAX(limit.rlim_cur, MIN(limit.rlim_max, MAX_OPEN_FILES));
+    if (setrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    /* Once there are threads, each doubling of the descriptor table waits milliseconds for RCU. */
+    int count = (int)MIN(limit.rlim_cur, MAX_OPEN_FILES);
+    SCOPED_DESCRIPTOR highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, count - 1);
+    probe_allow_open_files(count / 2);
+}
+
+static bool is_refused(const struct process *process) {
+    char byte;
+    errno = 0;
+    process_memory_read(process->map.tid, 0, &byte, 1);
+    return errno == EPERM || errno == EACCES;
+}
+
+static bool has_exited(const struct process *process, struct error *error) {
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        return FAIL(error, ERROR_SYSTEM, "cannot read process %d: %s", process->target.pid,
+                    g_strerror(errno));
+    return FAIL(error, ERROR_NO_SUCH_PROCESS, "process %d has exited", process->target.pid);
+}
+
+/* Access can be lost later too, as when a process changes its user. */
+static bool check_access(struct process *process, struct error *error) {
+    int pid = process->target.pid;
+    errno = 0;
+    if (!process_map_choose_thread(&process->map))
+        return has_exited(process, error);
+    if (is_refused(process)) {
+        access_explain_refusal(process->directory, pid, process->map.tid, false, error);
+        return false;
+    }
+    if (!process->target.arch)
+        address_map_load(process->target.map);
+    return process->target.arch ||
+           FAIL(error, ERROR_UNSUPPORTED,
+                "process %d runs a program whose architecture is unknown or not supported", pid);
+}
+
+bool process_explain_loss(struct process *process, struct error *error) {
+    return check_access(process, error) && has_exited(process, error);
+}
+
+static bool check(struct target *target, enum thread_state *state, struct error *error) {
+    struct process *process = (struct process *)target;
+    struct task_stat stat;
+    if (!check_access(process, error))
+        return false;
+    if (!procfs_read_stat(process->directory, process->map.tid, &stat))
+        stat.state = THREAD_RUNNING;
+    bool is_held = stat.state == THREAD_STOPPED || stat.state == THREAD_TRACED;
+    SCOPED_LOCK(control_lock(process->control));
+    *state = control_is_paused(process->control) ? THREAD_PAUSED
+             : is_held                           ? stat.state
+                                                 : THREAD_RUNNING;
+    return true;
+}
+
+static bool list_threads(struct target *target, GArray *threads, struct error *error) {
+    struct process *process = (struct process *)target;
+    g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
+    if (!check_access(process, error))
+        return false;
+    SCOPED_LOCK(control_lock(process->control));
+    if (!procfs_list_threads(process->directory, tids))
+        return has_exited(process, error);
+    for (size_t i = 0; i < tids->len; i++) {
+        struct thread thread = {.tid = g_array_index(tids, int, i)};
+        struct task_stat stat;
+        if (!procfs_read_stat(process->directory, thread.tid, &stat))
+            continue;
+        g_strlcpy(thread.name, stat.name, sizeof thread.name);
+        thread.state =
+            control_paused_thread(process->control, thread.tid) ? THREAD_PAUSED : stat.state;
+        g_array_append_val(threads, thread);
+    }
+    return true;
+}
+
+static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
+                    struct error *error) {
+    struct process *process = (struct process *)target;
+    if (!check_access(process, error))
+        return false;
+    SCOPED_LOCK(control_lock(process->control));
+    if (!process_capture(process, request, threads, error))
+        return false;
+    for (size_t i = 0; i < threads->len; i++) {
+        const struct thread *thread = &g_array_index(threads, struct thread, i);
+        if (thread->tid == target->pid)
+            g_strlcpy(target->name, thread->name, sizeof target->name);
+    }
+    if (threads->len > 0)
+        return true;
+    if (request->tid == 0)
+        return has_exited(process, error);
+    return FAIL(error, ERROR_NO_SUCH_THREAD, "process %d has no thread %d; `threads` lists them",
+                target->pid, request->tid);
+}
+
+static size_t read_memory(struct target *target, uint64_t runtime_address, void *out, size_t size) {
+    return process_memory_read(((struct process *)target)->map.tid, runtime_address, out, size);
+}
+
+static bool pause_process(struct target *target, struct error *error) {
+    struct process *process = (struct process *)target;
+    SCOPED_LOCK(control_lock(process->control));
+    if (!process->holds_pause)
+        process->holds_pause = control_pause(process->control, process->directory, error);
+    return process->holds_pause;
+}
+
+static void resume_process(struct target *target) {
+    struct process *process = (struct process *)target;
+    if (!process->holds_pause)
+        return;
+    SCOPED_LOCK(control_lock(process->control));
+    control_resume(process->control);
+    process->holds_pause = false;
+}
+
+static void destroy(struct target *target) {
+    struct process *process = (struct process *)target;
+    g_ptr_array_unref(process->threads);
+    control_release(process->control);
+    process_map_deinit(&process->map);
+    close(process->directory);
+    g_free(process);
+}
+
+/* Replaces a thread's id in `pid` with its process's. Returns -1 on failure. */
+static int open_process(int *pid, struct error *error) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/status", *pid);
+    g_autoptr(GString) status = g_string_new(NULL);
+    int directory = -1;
+    if (file_read_at(AT_FDCWD, path, status)) {
+        *pid = (int)strtol(procfs_status_field(status->str, "Tgid"), NULL, 10);
+        snprintf(path, sizeof path, "/proc/%d", *pid);
+        directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    if (directory < 0 && (errno == ENOENT || errno == ESRCH))
+        error_format(error, ERROR_NO_SUCH_PROCESS, "there is no process %d", *pid);
+    else if (directory < 0)
+        error_format(error,
+                     errno == EPERM || errno == EACCES ? ERROR_PERMISSION_DENIED : ERROR_SYSTEM,
+                     "cannot open %s: %s", path, g_strerror(errno));
+    return directory;
+}
+
+struct target *process_target_create(int pid, const struct target_options *options,
+                                     struct error *error) {
+    static const struct target_operations operations = {
+        check, list_threads, capture, read_memory, pause_process, resume_process, destroy};
+    int directory = open_process(&pid, error);
+    if (directory < 0)
+        return NULL;
+    struct task_stat stat = {0};
+    procfs_read_stat(directory, pid, &stat);
+    struct process *process = g_new(struct process, 1);
+    *process = (struct process){.target = {.operations = &operations, .pid = pid},
+                                .directory = directory,
+                                .control = control_acquire(pid, stat.start_ticks),
+                                .threads = g_ptr_array_new_with_free_func(known_thread_destroy)};
+    g_strlcpy(process->target.name, stat.name, sizeof process->target.name);
+    process_map_init(&process->map, &process->target, directory);
+    process->map.start_ticks = stat.start_ticks;
+    if (target_init(&process->target, &process->map.source, options, error) &&
+        (!stat.is_kernel_thread ||
+         FAIL(error, ERROR_UNSUPPORTED, "%d is a kernel thread, which has no user stack", pid)) &&
+        check_access(process, error)) {
+        /* The next use must check the modules afresh. */
+        address_map_finish_request(process->target.map);
+        return &process->target;
+    }
+    target_destroy(&process->target);
+    return NULL;
+}

@@ -1,0 +1,124 @@
+#include "targets/process/procfs.h"
+
+#include "support/scoped.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/sysmacros.h>
+
+enum {
+    STAT_FIELD_STATE = 3, /* Numbered as in proc(5). */
+    STAT_FIELD_FLAGS = 9,
+    STAT_FIELD_START_TIME = 22,
+    FLAG_KERNEL_THREAD = 0x00200000,
+};
+
+static enum thread_state state_of_letter(char letter) {
+    switch (letter) {
+    case 'R':
+        return THREAD_RUNNING;
+    case 'D':
+        return THREAD_UNINTERRUPTIBLE;
+    case 'T':
+        return THREAD_STOPPED;
+    case 't':
+        return THREAD_TRACED;
+    case 'Z':
+    case 'X':
+        return THREAD_EXITED;
+    default:
+        return THREAD_SLEEPING;
+    }
+}
+
+/* The name is in brackets and may itself hold brackets, spaces and newlines. */
+bool procfs_parse_stat(const char *text, struct task_stat *stat) {
+    const char *open = strchr(text, '(');
+    const char *field = strrchr(text, ')');
+    if (!open || !field || field < open)
+        return false;
+    g_strlcpy(stat->name, open + 1, MIN((size_t)(field - open), sizeof stat->name));
+    for (int number = STAT_FIELD_STATE; (field = strchr(field + 1, ' ')); number++) {
+        if (number == STAT_FIELD_STATE) {
+            stat->state = state_of_letter(field[1]);
+        } else if (number == STAT_FIELD_FLAGS) {
+            stat->is_kernel_thread = strtoull(field, NULL, 10) & FLAG_KERNEL_THREAD;
+        } else if (number == STAT_FIELD_START_TIME) {
+            stat->start_ticks = strtoull(field, NULL, 10);
+            return true;
+        }
+    }
+    return false;
+}
+
+bool procfs_read_stat(int process, int tid, struct task_stat *stat) {
+    char path[32];
+    snprintf(path, sizeof path, "task/%d/stat", tid);
+    SCOPED_DESCRIPTOR file = openat(process, path, O_RDONLY | O_CLOEXEC);
+    char text[1024];
+    ssize_t size = file < 0 ? -1 : read(file, text, sizeof text - 1);
+    text[MAX(size, 0)] = '\0';
+    return procfs_parse_stat(text, stat);
+}
+
+static int compare_tids(const void *a, const void *b) {
+    return *(const int *)a - *(const int *)b;
+}
+
+bool procfs_list_threads(int process, GArray *tids) {
+    g_array_set_size(tids, 0);
+    DIR *directory = fdopendir(openat(process, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!directory)
+        return false;
+    for (const struct dirent *entry; (entry = readdir(directory));) {
+        int tid = (int)strtol(entry->d_name, NULL, 10);
+        if (tid > 0)
+            g_array_append_val(tids, tid);
+    }
+    closedir(directory);
+    g_array_sort(tids, compare_tids);
+    return tids->len > 0;
+}
+
+const char *procfs_status_field(const char *status, const char *name) {
+    char key[64];
+    snprintf(key, sizeof key, "\n%s:", name);
+    const char *line = strstr(status, key);
+    return line ? line + strlen(key) : "";
+}
+
+static uint64_t next_number(char **text, int base) {
+    uint64_t value = strtoull(*text, text, base);
+    *text += **text != '\0';
+    return value;
+}
+
+/* 7f55ef1f5000-7f55ef34a000 r-xp 00026000 fe:00 1234    /usr/lib/libc.so.6 (deleted) */
+static void parse_region(char *line, GArray *regions) {
+    static const char deleted[] = " (deleted)";
+    struct region region = {.start = next_number(&line, 16)};
+    region.end = next_number(&line, 16);
+    if (strnlen(line, 4) < 4)
+        return;
+    region.is_code = line[2] == 'x';
+    line += 4;
+    region.file_offset = next_number(&line, 16);
+    uint64_t major = next_number(&line, 16);
+    region.device = makedev(major, next_number(&line, 16));
+    region.inode = next_number(&line, 10);
+    if (!region.is_code && region.inode == 0)
+        return;
+    line += strspn(line, " ");
+    region.is_deleted = g_str_has_suffix(line, deleted);
+    GString *path =
+        g_string_new_len(line, (gssize)(strlen(line) - region.is_deleted * strlen(deleted)));
+    g_string_replace(path, "\\012", "\n", 0);
+    region.path = g_string_free(path, false);
+    g_array_append_val(regions, region);
+}
+
+void procfs_parse_maps(char *text, GArray *regions) {
+    for (char *line; (line = strsep(&text, "\n"));)
+        parse_region(line, regions);
+}

@@ -1,0 +1,26 @@
+/* Parsers for the files under /proc/PID. Each takes a directory descriptor, which stays bound to
+ * its process even if the pid is reused. */
+#pragma once
+
+#include "targets/target.h"
+
+struct task_stat {
+    char name[THREAD_NAME_SIZE];
+    enum thread_state state;
+    bool is_kernel_thread;
+    uint64_t start_ticks;
+};
+
+bool procfs_parse_stat(const char *text, struct task_stat *stat);
+
+/* False if the thread has gone. */
+bool procfs_read_stat(int process, int tid, struct task_stat *stat);
+
+/* Replaces `tids`, an array of int, with the process's threads in ascending order. */
+bool procfs_list_threads(int process, GArray *tids);
+
+/* What follows "NAME:" in the text of a status file; "" if it has no such line. */
+const char *procfs_status_field(const char *status, const char *name);
+
+/* Appends the regions in the text of a maps file that are code or backed by a file. */
+void procfs_parse_maps(char *text, GArray *regions);

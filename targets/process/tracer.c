@@ -1,0 +1,187 @@
+#include "targets/process/tracer.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum {
+    PATIENCE_US = 1000000,
+    SPIN_US = 60,
+    WAKE_EVERY_NS = 50000000,
+    MAX_PRSTATUS_SIZE = 1024,
+    KERNEL_ERESTARTNOHAND = 514, /* Restart the call, unless a signal handler runs first. */
+    WAIT_FLAGS = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD,
+};
+
+bool tracer_run(void *(*job)(void *), void *context) {
+    pthread_t thread;
+    return pthread_create(&thread, NULL, job, context) == 0 && pthread_join(thread, NULL) == 0;
+}
+
+static bool may_restart(const struct tracee *tracee, const struct fragile_syscall *call) {
+    const struct syscall_convention *convention = &tracee->arch->syscalls;
+    uint64_t timeout = tracee->registers.values[convention->argument_slots[call->timeout_argument]];
+    return tracee->restarts_timeouts || call->timeout == TIMEOUT_NEVER ||
+           (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
+           (call->timeout == TIMEOUT_POINTER && timeout == 0);
+}
+
+static void restart_broken_call(const struct tracee *tracee, struct iovec *prstatus) {
+    const struct syscall_convention *convention = &tracee->arch->syscalls;
+    struct data_format format = tracee->arch->format;
+    uint8_t *words = prstatus->iov_base;
+    if (sign_extend(tracee->registers.values[convention->result_slot], format.word_size) != -EINTR)
+        return;
+    uint64_t number = number_decode(words + (size_t)convention->number_index * format.word_size,
+                                    format.word_size, format.big_endian);
+    for (size_t i = 0; i < convention->fragile_count; i++) {
+        if ((uint64_t)convention->fragile[i].number != number ||
+            !may_restart(tracee, &convention->fragile[i]))
+            continue;
+        size_t index = tracee->arch->registers[convention->result_slot].prstatus_index;
+        number_encode(words + index * format.word_size, format.word_size, format.big_endian,
+                      (uint64_t)-KERNEL_ERESTARTNOHAND);
+        ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_PRSTATUS, prstatus);
+    }
+}
+
+static void read_registers(struct tracee *tracee) {
+    _Alignas(uint64_t) uint8_t words[MAX_PRSTATUS_SIZE];
+    struct iovec prstatus = {words, sizeof words};
+    if (ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_PRSTATUS, &prstatus) != 0)
+        return; /* It has been killed, which the next wait will say. */
+    tracee->state = TRACEE_STOPPED;
+    tracee->arch = arch_for_prstatus(prstatus.iov_len);
+    if (!tracee->arch)
+        return;
+    arch_read_prstatus(tracee->arch, (struct bytes){words, prstatus.iov_len}, &tracee->registers);
+    if (!tracee->is_group_stopped)
+        restart_broken_call(tracee, &prstatus);
+}
+
+/* `event` has only been peeked at. Collecting a signal stop would drop the signal, should we be
+ * killed before passing it on. */
+static void handle(struct tracee *tracee, const siginfo_t *event) {
+    int tid = event->si_pid;
+    bool is_trap = event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED;
+    if (is_trap && event->si_status >> 8 != PTRACE_EVENT_STOP) {
+        /* A signal came first, and any stop cancels an interrupt. */
+        ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
+        ptrace(PTRACE_CONT, tid, NULL, (long)event->si_status);
+        return;
+    }
+    siginfo_t collected;
+    waitid(P_PID, tid, &collected, (WAIT_FLAGS & ~WNOWAIT) | WNOHANG);
+    if (!tracee)
+        return;
+    tracee->is_group_stopped = (event->si_status & 0xff) != SIGTRAP;
+    if (is_trap)
+        read_registers(tracee);
+    else
+        tracee->state = TRACEE_GONE;
+}
+
+static struct tracee *find(struct tracee **tracees, size_t count, int tid) {
+    for (size_t i = 0; i < count; i++) {
+        if (tracees[i]->tid == tid)
+            return tracees[i];
+    }
+    return NULL;
+}
+
+void tracer_attend(struct tracee **tracees, size_t count) {
+    siginfo_t event = {0};
+    while (waitid(P_ALL, 0, &event, WAIT_FLAGS | WNOHANG) == 0 && event.si_pid != 0) {
+        handle(find(tracees, count, event.si_pid), &event);
+        event.si_pid = 0;
+    }
+}
+
+/* True if the tracee has now stopped or gone. */
+static bool poll_tracee(struct tracee *tracee, void (*on_stop)(struct tracee *)) {
+    siginfo_t event = {0};
+    if (waitid(P_PID, tracee->tid, &event, WAIT_FLAGS | WNOHANG) != 0)
+        tracee->state = TRACEE_GONE; /* An exec has given it the leader's tid. */
+    else if (event.si_pid != 0)
+        handle(tracee, &event);
+    if (tracee->state == TRACEE_STOPPED && on_stop)
+        on_stop(tracee);
+    return tracee->state != TRACEE_SEIZED;
+}
+
+static void seize(struct tracee *tracee) {
+    if (ptrace(PTRACE_SEIZE, tracee->tid, NULL, NULL) != 0) {
+        tracee->state = errno == ESRCH ? TRACEE_GONE : TRACEE_REFUSED;
+        return;
+    }
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracee->state = TRACEE_SEIZED;
+}
+
+static void on_wake(int signal_number) {
+    (void)signal_number;
+}
+
+/* waitid has no timeout, so a timer interrupts it. */
+static bool start_waking(timer_t *timer) {
+    sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_wake}, NULL);
+    sigset_t wake_signal;
+    sigemptyset(&wake_signal);
+    sigaddset(&wake_signal, SIGRTMIN);
+    pthread_sigmask(SIG_UNBLOCK, &wake_signal, NULL);
+    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
+    event._sigev_un._tid = gettid();
+    struct itimerspec period = {{0, WAKE_EVERY_NS}, {0, WAKE_EVERY_NS}};
+    return timer_create(CLOCK_MONOTONIC, &event, timer) == 0 &&
+           timer_settime(*timer, 0, &period, NULL) == 0;
+}
+
+static void await_event(struct tracee **tracees, size_t count) {
+    timer_t timer;
+    siginfo_t event = {0};
+    if (!start_waking(&timer))
+        return;
+    waitid(P_ALL, 0, &event, WAIT_FLAGS);
+    timer_delete(timer);
+    struct tracee *tracee = find(tracees, count, event.si_pid);
+    if (event.si_pid != 0 && (!tracee || tracee->state != TRACEE_SEIZED))
+        handle(tracee, &event);
+}
+
+static void await_stops(struct tracee **tracees, size_t count, void (*on_stop)(struct tracee *)) {
+    for (int64_t last_progress = g_get_monotonic_time();;) {
+        bool is_waiting = false;
+        for (size_t i = 0; i < count; i++) {
+            if (tracees[i]->state != TRACEE_SEIZED)
+                continue;
+            if (poll_tracee(tracees[i], on_stop))
+                last_progress = g_get_monotonic_time();
+            else
+                is_waiting |= !tracees[i]->is_unlikely_to_stop;
+        }
+        int64_t waited = g_get_monotonic_time() - last_progress;
+        if (!is_waiting || waited > PATIENCE_US)
+            return;
+        if (waited > SPIN_US)
+            await_event(tracees, count);
+    }
+}
+
+void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct tracee *)) {
+    for (size_t i = 0; i < count; i++) {
+        if (tracees[i]->state == TRACEE_FREE)
+            seize(tracees[i]);
+    }
+    await_stops(tracees, count, on_stop);
+}
+
+void tracer_release(struct tracee *tracee) {
+    if (tracee->state != TRACEE_STOPPED)
+        return;
+    ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
+    tracee->state = TRACEE_RELEASED;
+}

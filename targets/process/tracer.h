@@ -1,0 +1,43 @@
+/* Stops threads with ptrace, in ways that they cannot notice: no signal is sent or lost, a stopped
+ * process stays stopped, and a system call that the stop broke is restarted.
+ *
+ * ptrace ties a thread to the one thread that seized it, so all of this runs on a thread made for
+ * the purpose. When that exits, even by SIGKILL, the kernel lets go of whatever it still holds.
+ * Nothing else frees a thread that was seized but never stopped. */
+#pragma once
+
+#include "unwind/arch/arch.h"
+
+struct tracee {
+    int tid;
+    /* Restart a call that has a timeout, too. That starts the timeout afresh. */
+    bool restarts_timeouts;
+    bool is_unlikely_to_stop; /* Ask it to, but do not wait. */
+    enum {
+        TRACEE_FREE,
+        TRACEE_SEIZED, /* Asked to stop, and has not. */
+        TRACEE_STOPPED,
+        TRACEE_RELEASED,
+        TRACEE_REFUSED,
+        TRACEE_GONE,
+    } state;
+    bool is_group_stopped;
+    const struct arch *arch; /* NULL if its registers fit none. */
+    struct registers registers;
+    void *context;
+};
+
+/* Runs `job` on a new thread, and waits for it. False if no thread could be made. */
+bool tracer_run(void *(*job)(void *), void *context);
+
+/* The rest are for a job's own thread. */
+
+/* Stops the tracees, and calls `on_stop`, if there is one, as soon as each has. Gives up on the
+ * rest after a second in which none has. Tracees that are not free are only kept track of. */
+void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct tracee *));
+
+/* Does nothing unless the tracee is stopped. */
+void tracer_release(struct tracee *tracee);
+
+/* Deals with late stops and with deaths. A parent is not told of a death until this has run. */
+void tracer_attend(struct tracee **tracees, size_t count);

@@ -1,0 +1,59 @@
+#include "targets/target.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+static void thread_deinit(void *pointer) {
+    struct thread *thread = pointer;
+    stack_deinit(&thread->stack);
+    g_free(thread->message);
+}
+
+GArray *thread_list_create(void) {
+    GArray *threads = g_array_new(false, true, sizeof(struct thread));
+    g_array_set_clear_func(threads, thread_deinit);
+    return threads;
+}
+
+static bool check_path(const char *role, const char *path, int flags, int *descriptor,
+                       struct error *error) {
+    int opened = open(path, O_PATH | O_CLOEXEC | flags);
+    if (opened < 0)
+        return FAIL(error, ERROR_BAD_FILE, "cannot use %s as the %s: %s", path, role,
+                    g_strerror(errno));
+    if (descriptor)
+        *descriptor = opened;
+    else
+        close(opened);
+    return true;
+}
+
+bool target_init(struct target *target, struct map_source *source,
+                 const struct target_options *options, struct error *error) {
+    source->search =
+        (struct file_search){.target_root = FILE_OUR_ROOT,
+                             .sysroot = FILE_OUR_ROOT,
+                             .executable = g_strdup(options->executable),
+                             .debug_directories = g_strdupv(options->debug_directories),
+                             .fetcher = options->fetcher};
+    target->source = source;
+    target->map = address_map_create(source, options->cache);
+    /* A debug directory need not exist yet: files that appear there later are picked up. */
+    return (!options->executable ||
+            check_path("executable", options->executable, 0, NULL, error)) &&
+           (!options->sysroot ||
+            check_path("sysroot", options->sysroot, O_DIRECTORY, &source->search.sysroot, error));
+}
+
+void target_destroy(struct target *target) {
+    if (target->operations->resume)
+        target->operations->resume(target);
+    address_map_destroy(target->map);
+    struct file_search *search = &target->source->search;
+    if (search->sysroot != FILE_OUR_ROOT)
+        close(search->sysroot);
+    g_free((char *)search->executable);
+    g_strfreev(search->debug_directories);
+    target->operations->destroy(target);
+}

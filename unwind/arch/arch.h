@@ -1,0 +1,88 @@
+/* All that stackd knows about an architecture is one constant table. Nothing outside this folder
+ * assumes a word size, a byte order or a register. */
+#pragma once
+
+#include "modules/plt.h"
+#include "unwind/registers.h"
+
+struct arch_register {
+    const char *name;
+    uint16_t column;        /* Its DWARF number. */
+    uint8_t prstatus_index; /* Its place, in words, in the NT_PRSTATUS register set. */
+};
+
+/* Where a frame that has a frame pointer keeps its links, as offsets from that pointer. */
+struct frame_chain_layout {
+    int link_offset;
+    int return_offset;
+    int caller_sp_offset;
+};
+
+/* A system call that fails with EINTR after a mere stop, where most restart. */
+struct fragile_syscall {
+    int number;
+    enum {
+        TIMEOUT_NEVER,
+        TIMEOUT_MILLISECONDS, /* None if the argument is negative. */
+        TIMEOUT_POINTER,      /* None if the argument is null. */
+        TIMEOUT_HIDDEN,       /* Set elsewhere, such as on the socket. */
+    } timeout;
+    int timeout_argument;
+};
+
+enum {
+    SYSCALL_ARGUMENTS = 6
+};
+
+struct syscall_convention {
+    int argument_slots[SYSCALL_ARGUMENTS];
+    int result_slot;
+    int number_index; /* In the NT_PRSTATUS register set. */
+    const struct fragile_syscall *fragile;
+    size_t fragile_count;
+};
+
+struct arch {
+    const char *name;
+    uint16_t elf_machine;
+    struct data_format format;
+
+    const struct arch_register *registers;
+    int register_count;
+    int pc_slot;
+    int sp_slot;
+    int fp_slot;
+    uint64_t preserved_slots; /* Those that a callee must save and restore. */
+    size_t prstatus_size;
+    size_t red_zone; /* Bytes below sp that may be in use. */
+
+    struct frame_chain_layout frame_chain;
+    struct syscall_convention syscalls;
+    plt_decoder *decode_plt;
+};
+
+/* Ends with NULL. */
+extern const struct arch *const architectures[];
+
+/* NULL if there is no such architecture. */
+const struct arch *arch_for_elf(uint16_t machine, struct data_format format);
+
+/* The one whose NT_PRSTATUS register set has this size. */
+const struct arch *arch_for_prstatus(size_t size);
+
+void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
+                        struct registers *registers);
+
+/* Hands over to the image's architecture. */
+plt_decoder arch_decode_plt;
+
+/* NO_SLOT for a register that no walk needs. */
+static inline int arch_slot(const struct arch *arch, uint64_t column) {
+    if (column < (uint64_t)arch->register_count && arch->registers[column].column == column)
+        return (int)column;
+    for (int slot = 0; slot < arch->register_count; slot++) {
+        if (arch->registers[slot].column == column)
+            return slot;
+    }
+    return NO_SLOT;
+}

@@ -1,0 +1,75 @@
+#include "unwind/arch/x86.h"
+
+/* Slots are the DWARF numbers. */
+enum {
+    RAX,
+    RDX,
+    RCX,
+    RBX,
+    RSI,
+    RDI,
+    RBP,
+    RSP,
+    R8,
+    R9,
+    R10,
+    R11,
+    R12,
+    R13,
+    R14,
+    R15,
+    RIP,
+};
+
+static const struct arch_register registers[] = {
+    {"rax", RAX, 10}, {"rdx", RDX, 12}, {"rcx", RCX, 11}, {"rbx", RBX, 5}, {"rsi", RSI, 13},
+    {"rdi", RDI, 14}, {"rbp", RBP, 4},  {"rsp", RSP, 19}, {"r8", R8, 9},   {"r9", R9, 8},
+    {"r10", R10, 7},  {"r11", R11, 6},  {"r12", R12, 3},  {"r13", R13, 2}, {"r14", R14, 1},
+    {"r15", R15, 0},  {"rip", RIP, 16},
+};
+
+static const struct fragile_syscall fragile_syscalls[] = {
+    {232, TIMEOUT_MILLISECONDS, 3}, /* epoll_wait */
+    {281, TIMEOUT_MILLISECONDS, 3}, /* epoll_pwait */
+    {441, TIMEOUT_POINTER, 3},      /* epoll_pwait2 */
+    {128, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait */
+    {65, TIMEOUT_NEVER, 0},         /* semop */
+    {220, TIMEOUT_POINTER, 3},      /* semtimedop */
+    {208, TIMEOUT_POINTER, 4},      /* io_getevents */
+    {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
+    {0, TIMEOUT_HIDDEN, 0},         /* read */
+    {1, TIMEOUT_HIDDEN, 0},         /* write */
+    {19, TIMEOUT_HIDDEN, 0},        /* readv */
+    {20, TIMEOUT_HIDDEN, 0},        /* writev */
+    {42, TIMEOUT_HIDDEN, 0},        /* connect */
+    {43, TIMEOUT_HIDDEN, 0},        /* accept */
+    {288, TIMEOUT_HIDDEN, 0},       /* accept4 */
+    {44, TIMEOUT_HIDDEN, 0},        /* sendto */
+    {45, TIMEOUT_HIDDEN, 0},        /* recvfrom */
+    {46, TIMEOUT_HIDDEN, 0},        /* sendmsg */
+    {47, TIMEOUT_HIDDEN, 0},        /* recvmsg */
+    {299, TIMEOUT_HIDDEN, 0},       /* recvmmsg */
+    {307, TIMEOUT_HIDDEN, 0},       /* sendmmsg */
+};
+
+const struct arch arch_x86_64 = {
+    .name = "x86_64",
+    .elf_machine = EM_X86_64,
+    .format = {.word_size = 8},
+    .registers = registers,
+    .register_count = G_N_ELEMENTS(registers),
+    .pc_slot = RIP,
+    .sp_slot = RSP,
+    .fp_slot = RBP,
+    .preserved_slots = SLOT_BIT(RBX) | SLOT_BIT(RBP) | SLOT_BIT(R12) | SLOT_BIT(R13) |
+                       SLOT_BIT(R14) | SLOT_BIT(R15),
+    .prstatus_size = 27 * sizeof(uint64_t),
+    .red_zone = 128,
+    .frame_chain = {.link_offset = 0, .return_offset = 8, .caller_sp_offset = 16},
+    .syscalls = {.argument_slots = {RDI, RSI, RDX, R10, R8, R9},
+                 .result_slot = RAX,
+                 .number_index = 15,
+                 .fragile = fragile_syscalls,
+                 .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+    .decode_plt = x86_decode_plt,
+};
