@@ -1,0 +1,60 @@
+cmake_minimum_required(VERSION 3.18)
+project(stackd VERSION 0.1.0 LANGUAGES C)
+
+option(STACKD_TESTS "Build the unit tests, test tools and benchmark helpers" OFF)
+option(STACKD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2 -g")
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 STACKD_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-missing-field-initializers
+                    -fstack-protector-strong)
+add_link_options(-Wl,--as-needed)
+if(STACKD_SANITIZE)
+    add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(GLIB REQUIRED IMPORTED_TARGET glib-2.0>=2.68)
+pkg_check_modules(ELFUTILS REQUIRED IMPORTED_TARGET libelf libdw)
+pkg_check_modules(INFLATE REQUIRED IMPORTED_TARGET libdeflate libzstd liblzma)
+pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
+pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+find_library(IBERTY_LIBRARY iberty REQUIRED)
+
+# Each folder is a library that sees its own headers and those of the layers below it, and no
+# others: its include directory holds nothing but a link to the folder.
+function(add_layer name)
+    file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.c)
+    list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+    set(include_directory ${CMAKE_BINARY_DIR}/include/${name})
+    file(MAKE_DIRECTORY ${include_directory})
+    file(CREATE_LINK ${CMAKE_SOURCE_DIR}/${name} ${include_directory}/${name} SYMBOLIC)
+    add_library(${name} STATIC ${sources})
+    target_include_directories(${name} PUBLIC ${include_directory})
+    target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+add_layer(support PkgConfig::GLIB Threads::Threads)
+add_layer(cfi support)
+add_layer(modules cfi PkgConfig::ELFUTILS PkgConfig::INFLATE ${IBERTY_LIBRARY})
+add_layer(unwind modules)
+add_layer(targets unwind rt)
+add_layer(protocol targets PkgConfig::CJSON)
+add_layer(server protocol PkgConfig::UV)
+add_layer(cli server ${CMAKE_DL_LIBS})
+
+add_executable(stackd cli/main.c)
+target_link_libraries(stackd cli)
+
+if(STACKD_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+endif()

@@ -1,0 +1,68 @@
+#include "cli/client.h"
+#include "cli/commands.h"
+
+enum {
+    OPTION_SERVER = 0x100
+};
+
+struct call_options {
+    const char *server;
+    const char *method;
+    cJSON *parameters;
+};
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    struct call_options *options = state->input;
+    switch (key) {
+    case OPTION_SERVER:
+        options->server = value;
+        return 0;
+    case ARGP_KEY_ARG:
+        if (state->arg_num == 0)
+            options->method = value;
+        else if (state->arg_num > 1)
+            argp_error(state, "too many arguments; put the JSON in single quotes");
+        else if (!cJSON_IsObject(options->parameters = cJSON_ParseWithOpts(value, NULL, true)))
+            argp_error(state, "the parameters must be a JSON object, such as '{\"pid\": 1234}'");
+        return 0;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "name a method, such as hello");
+        return 0;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+}
+
+static const struct argp parser = {
+    (const struct argp_option[]){
+        {"server", OPTION_SERVER, "unix:PATH", 0, "The server to ask (default: your own)"},
+        {0},
+    },
+    parse_option,
+    "METHOD [JSON]",
+    "Send one request to a running server and print the result.\v"
+    "Examples:\n"
+    "  stackd call hello\n"
+    "  stackd call stacks '{\"pid\": 1234, \"count\": 5}'",
+};
+
+int command_call(int argument_count, char **arguments) {
+    struct call_options options = {0};
+    argp_parse(&parser, argument_count, arguments, 0, NULL, &options);
+    g_autoptr(cJSON) parameters = options.parameters;
+    struct error error;
+    struct client *client = client_create_remote(options.server, &error);
+    if (!client) {
+        complain("%s", error.message);
+        return error.kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    struct reply reply = client_call(client, options.method, parameters);
+    int status = reply.result ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (reply.result)
+        puts(reply.result->str);
+    else
+        complain("%s", json_string(reply.error, "message"));
+    reply_deinit(&reply);
+    client_destroy(client);
+    return status;
+}

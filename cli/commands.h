@@ -1,0 +1,32 @@
+/* The commands, and what they share. Each takes its own arguments, and returns the exit status. */
+#pragma once
+
+#include "server/service.h"
+
+#include <argp.h>
+
+enum {
+    EXIT_USAGE = 2
+};
+
+typedef int command(int argument_count, char **arguments);
+command command_dump, command_serve, command_call, command_fetch;
+
+/* Prints "stackd: " and the message on stderr, as plain text whatever it holds. */
+__attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+
+/* Ends the program with a usage error unless `text` is a number in range. */
+int64_t parse_number(const struct argp_state *state, const char *what, const char *text,
+                     int64_t minimum, int64_t maximum);
+
+/* The options of a command that may run a service of its own, as an argp child. */
+struct service_options {
+    size_t cache_limit;
+};
+
+extern const struct argp service_argp;
+
+void service_init_from_options(struct service *service, const struct service_options *options);
+
+/* Flushes stdout, and turns a failure to write into a failure of the command. */
+int finish_output(int status);

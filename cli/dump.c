@@ -1,0 +1,193 @@
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/stack_text.h"
+#include "modules/debug_fetcher.h"
+#include "protocol/view.h"
+
+#include <unistd.h>
+
+enum {
+    OPTION_JSON = 0x100,
+    OPTION_MAX_FRAMES,
+    OPTION_SYMBOLS,
+    OPTION_CONSISTENT,
+    OPTION_EXECUTABLE,
+    OPTION_SYSROOT,
+    OPTION_DEBUG_DIRECTORY,
+    OPTION_SOURCE_MAP,
+    OPTION_SERVER,
+};
+
+struct dump_options {
+    struct service_options service;
+    GArray *pids;
+    cJSON *parameters; /* Of `stacks`. */
+    const char *server;
+    bool is_json;
+};
+
+static void set(cJSON *object, const char *key, cJSON *value) {
+    cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+    cJSON_AddItemToObject(object, key, value);
+}
+
+static cJSON *container(cJSON *object, const char *key, cJSON *(*add)(cJSON *, const char *)) {
+    cJSON *existing = cJSON_GetObjectItem(object, key);
+    return existing ? existing : add(object, key);
+}
+
+/* A server has a working directory of its own. */
+static cJSON *absolute_path(const char *path) {
+    g_autofree char *directory = g_get_current_dir();
+    g_autofree char *absolute = g_build_filename(path[0] == '/' ? "" : directory, path, NULL);
+    return cJSON_CreateString(absolute);
+}
+
+static void add_source_rule(struct argp_state *state, cJSON *parameters, char *rule) {
+    char *from = strsep(&rule, "=");
+    if (!rule)
+        argp_error(state, "--source-map takes FROM=TO");
+    set(container(parameters, "sourceMap", cJSON_AddObjectToObject), from,
+        cJSON_CreateString(rule));
+}
+
+static error_t parse_option(int key, char *value, struct argp_state *state) {
+    struct dump_options *options = state->input;
+    cJSON *parameters = options->parameters;
+    switch (key) {
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->service;
+        break;
+    case ARGP_KEY_ARG:
+        g_array_append_vals(options->pids,
+                            &(int){(int)parse_number(state, "a pid", value, 1, INT32_MAX)}, 1);
+        break;
+    case ARGP_KEY_NO_ARGS:
+        argp_error(state, "give the pid of a process");
+        break;
+    case OPTION_JSON:
+        options->is_json = true;
+        break;
+    case OPTION_MAX_FRAMES:
+        set(parameters, "count",
+            cJSON_CreateNumber((double)parse_number(state, "--max-frames", value, 1, INT32_MAX)));
+        break;
+    case OPTION_SYMBOLS:
+        set(parameters, "symbols", cJSON_CreateString(value));
+        if (!symbol_level_names[symbol_level_of(parameters)])
+            argp_error(state, "--symbols takes none, names or full");
+        break;
+    case OPTION_CONSISTENT:
+        set(parameters, "consistent", cJSON_CreateTrue());
+        break;
+    case OPTION_EXECUTABLE:
+    case OPTION_SYSROOT:
+        set(parameters, key == OPTION_SYSROOT ? "sysroot" : "executable", absolute_path(value));
+        break;
+    case OPTION_DEBUG_DIRECTORY:
+        cJSON_AddItemToArray(container(parameters, "debugDirs", cJSON_AddArrayToObject),
+                             absolute_path(value));
+        break;
+    case OPTION_SOURCE_MAP:
+        add_source_rule(state, parameters, value);
+        break;
+    case OPTION_SERVER:
+        options->server = value;
+        break;
+    default:
+        return ARGP_ERR_UNKNOWN;
+    }
+    return 0;
+}
+
+static const struct argp parser = {
+    (const struct argp_option[]){
+        {"json", OPTION_JSON, NULL, 0, "Print JSON, for programs"},
+        {"max-frames", OPTION_MAX_FRAMES, "N", 0, "Show only the top N frames of each thread"},
+        {"symbols", OPTION_SYMBOLS, "LEVEL", 0,
+         "none, names, or full (the default): with lines and inlined calls"},
+        {"consistent", OPTION_CONSISTENT, NULL, 0, "Take all threads at one instant"},
+        {"executable", OPTION_EXECUTABLE, "FILE", 0, "An unstripped copy of the program"},
+        {"sysroot", OPTION_SYSROOT, "DIR", 0, "Also look for the target's files under DIR"},
+        {"debug-dir", OPTION_DEBUG_DIRECTORY, "DIR", 0,
+         "Also look for debug files in DIR; may be repeated"},
+        {"source-map", OPTION_SOURCE_MAP, "FROM=TO", 0,
+         "Show source paths under FROM as under TO; may be repeated"},
+        {"server", OPTION_SERVER, "unix:PATH", 0, "Ask a running server, whose caches are warm"},
+        {0},
+    },
+    parse_option,
+    "PID...",
+    "Print the stack of every thread, without waking those that are blocked.\v"
+    "Examples:\n"
+    "  stackd dump 1234\n"
+    "  stackd dump --max-frames 10 $(pidof nginx)\n"
+    "  stackd dump --json 1234 > stacks.json",
+    .children = (const struct argp_child[]){{&service_argp}, {0}},
+};
+
+static void print_json(const struct reply *reply, int pid) {
+    if (reply->result) {
+        fwrite(reply->result->str, 1, reply->result->len, stdout);
+        return;
+    }
+    g_autofree char *error = cJSON_PrintUnformatted(reply->error);
+    printf("{\"pid\":%d,\"error\":%s}", pid, error);
+}
+
+static bool wants_colour(void) {
+    const char *no_colour = g_getenv("NO_COLOR");
+    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
+           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+static int dump_all(struct client *client, const struct dump_options *options,
+                    struct debug_fetcher *fetcher) {
+    int status = EXIT_SUCCESS;
+    size_t printed_count = 0;
+    if (options->is_json)
+        fputs("{\"processes\":[", stdout);
+    for (size_t i = 0; i < options->pids->len; i++) {
+        int pid = g_array_index(options->pids, int, i);
+        set(options->parameters, "pid", cJSON_CreateNumber(pid));
+        struct reply reply = client_call(client, "stacks", options->parameters);
+        if (fetcher && i + 1 == options->pids->len)
+            debug_fetcher_leave(fetcher);
+        if (reply.error) {
+            complain("%s", json_string(reply.error, "message"));
+            status = EXIT_FAILURE;
+        }
+        if ((options->is_json || reply.result) && printed_count++ > 0)
+            putchar(options->is_json ? ',' : '\n');
+        if (options->is_json)
+            print_json(&reply, pid);
+        else if (reply.result)
+            print_stacks(stdout, reply.result, wants_colour());
+        reply_deinit(&reply);
+    }
+    if (options->is_json)
+        puts("]}");
+    return status;
+}
+
+int command_dump(int argument_count, char **arguments) {
+    g_autoptr(GArray) pids = g_array_new(false, false, sizeof(int));
+    g_autoptr(cJSON) parameters = cJSON_CreateObject();
+    struct dump_options options = {.pids = pids, .parameters = parameters};
+    argp_parse(&parser, argument_count, arguments, 0, NULL, &options);
+    struct service service;
+    service_init_from_options(&service, &options.service);
+    struct error error;
+    struct client *client = options.server ? client_create_remote(options.server, &error)
+                                           : client_create_local(&service);
+    int status;
+    if (client) {
+        status = dump_all(client, &options, service.fetcher);
+        client_destroy(client);
+    } else {
+        complain("%s", error.message);
+        status = error.kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    service_deinit(&service);
+    return status;
+}

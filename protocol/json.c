@@ -1,0 +1,69 @@
+#include "protocol/json.h"
+
+char *json_put_address(char *out, uint64_t address) {
+    int digits = (67 - __builtin_clzll(address | 1)) / 4;
+    out = mempcpy(out, "\"0x", 3);
+    for (int i = digits - 1; i >= 0; i--, address >>= 4)
+        out[i] = "0123456789abcdef"[address & 15];
+    out[digits] = '"';
+    return out + digits + 1;
+}
+
+void json_append_string(GString *out, const char *text) {
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    cJSON value = {.type = cJSON_String, .valuestring = valid};
+    size_t start = out->len;
+    size_t room = strlen(valid) * strlen("\\u0000") + 8;
+    g_string_set_size(out, start + room);
+    cJSON_PrintPreallocated(&value, out->str + start, (int)MIN(room, INT_MAX), false);
+    g_string_truncate(out, start + strlen(out->str + start));
+}
+
+void json_append_tree(GString *out, cJSON *value) {
+    g_autofree char *text = cJSON_PrintUnformatted(value);
+    g_autofree char *valid = g_utf8_make_valid(text, -1);
+    g_string_append(out, valid);
+    cJSON_Delete(value);
+}
+
+void json_append_key(GString *out, const char *key) {
+    g_string_append(out, out->len > 0 && out->str[out->len - 1] == '{' ? "\"" : ",\"");
+    g_string_append(out, key);
+    g_string_append(out, "\":");
+}
+
+void json_member_string(GString *out, const char *key, const char *text) {
+    if (!text)
+        return;
+    json_append_key(out, key);
+    json_append_string(out, text);
+}
+
+void json_member_number(GString *out, const char *key, int64_t number) {
+    char text[24];
+    g_snprintf(text, sizeof text, "%" G_GINT64_FORMAT, number);
+    json_append_key(out, key);
+    g_string_append(out, text);
+}
+
+void json_member_address(GString *out, const char *key, uint64_t address) {
+    char text[JSON_ADDRESS_SIZE];
+    json_append_key(out, key);
+    g_string_append_len(out, text, json_put_address(text, address) - text);
+}
+
+void json_add_address(cJSON *object, const char *key, uint64_t address) {
+    char text[JSON_ADDRESS_SIZE + 1];
+    *json_put_address(text, address) = '\0';
+    cJSON_AddRawToObject(object, key, text);
+}
+
+const char *json_string(const cJSON *object, const char *key) {
+    return cJSON_GetStringValue(cJSON_GetObjectItem(object, key));
+}
+
+int64_t json_integer(const cJSON *object, const char *key) {
+    const cJSON *value = cJSON_GetObjectItem(object, key);
+    return cJSON_IsNumber(value) && ABS(value->valuedouble) < 0x1p63 ? (int64_t)value->valuedouble
+                                                                     : 0;
+}

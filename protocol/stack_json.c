@@ -1,0 +1,119 @@
+#include "protocol/stack_json.h"
+
+enum {
+    FRAME_HEAD_SIZE = 128, /* Room for all of a frame but its label and registers. */
+};
+
+struct writer {
+    GString *out;
+    const struct arch *arch;
+    const struct view *view;
+    struct labels *labels;
+    size_t seen_count;
+    bool follows_gap; /* A gap is passed on from a frame that is left out to the next one shown. */
+};
+
+const char *thread_state_name(enum thread_state state) {
+    static const char *const names[] = {"running", "sleeping", "uninterruptible", "stopped",
+                                        "traced",  "paused",   "exited"};
+    return names[state];
+}
+
+enum symbol_level view_name_level(const struct view *view) {
+    return view->stop_at && view->symbols == SYMBOLS_NONE ? SYMBOLS_NAMES : view->symbols;
+}
+
+static void append_registers(GString *out, const struct arch *arch,
+                             const struct registers *registers) {
+    g_string_append(out, ",\"registers\":{");
+    for (int slot = 0; slot < arch->register_count; slot++) {
+        uint64_t value;
+        if (registers_get(registers, slot, &value))
+            json_member_address(out, arch->registers[slot].name, value);
+    }
+    g_string_append_c(out, '}');
+}
+
+/* Renders what a frame and its inlined calls share. */
+static size_t put_head(char head[FRAME_HEAD_SIZE], const struct frame *frame) {
+    char *next = stpcpy(head, "{\"pc\":");
+    next = json_put_address(next, frame->pc);
+    next = stpcpy(next, ",\"sp\":");
+    next = json_put_address(next, frame->sp);
+    next = stpcpy(next, ",\"method\":\"");
+    next = stpcpy(next, frame_method_names[frame->method]);
+    return stpcpy(next, frame->is_trampoline ? "\",\"signal\":true" : "\"") - head;
+}
+
+static void append_frame(struct writer *writer, struct bytes head, const struct label *label,
+                         const struct registers *registers) {
+    GString *out = writer->out;
+    size_t start = out->len;
+    bool is_first = writer->seen_count == writer->view->start;
+    g_string_set_size(out, start + !is_first + head.size + label->size);
+    out->str[start] = ',';
+    memcpy(mempcpy(out->str + start + !is_first, head.data, head.size), label->text, label->size);
+    if (writer->follows_gap)
+        g_string_append(out, ",\"gap\":true");
+    if (registers)
+        append_registers(out, writer->arch, registers);
+    g_string_append_c(out, '}');
+}
+
+/* A C++ name matches with or without its parameters. */
+static bool is_stop(const struct writer *writer, const struct frame *frame, size_t index) {
+    const char *stop_at = writer->view->stop_at;
+    if (!stop_at)
+        return false;
+    struct label_list names = labels_find(writer->labels, frame, view_name_level(writer->view));
+    const char *function = names.labels[index].function;
+    return function && g_str_has_prefix(function, stop_at) &&
+           strchr("(", function[strlen(stop_at)]);
+}
+
+static enum end_reason append_frames(struct writer *writer, const struct stack *stack) {
+    const struct view *view = writer->view;
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        struct label_list list = labels_find(writer->labels, frame, view->symbols);
+        char head[FRAME_HEAD_SIZE];
+        struct bytes head_bytes = {(uint8_t *)head, put_head(head, frame)};
+        writer->follows_gap |= frame->follows_gap;
+        for (size_t j = 0; j < list.count; j++) {
+            if (!frame->is_excluded) {
+                if (writer->seen_count == view->start + view->count)
+                    return END_LIMIT;
+                if (writer->seen_count >= view->start)
+                    append_frame(writer, head_bytes, &list.labels[j],
+                                 stack->registers ? &stack->registers[i] : NULL);
+                writer->seen_count++;
+                writer->follows_gap = false;
+            }
+            if (is_stop(writer, frame, j))
+                return END_STOP_AT;
+        }
+    }
+    return stack->end;
+}
+
+void json_append_thread(GString *out, const struct thread *thread, const struct arch *arch,
+                        const struct view *view, struct labels *labels) {
+    static const char *const reasons[] = {"outermost", "limit",  "stopAt",     "unreadable",
+                                          "cycle",     "noRule", "unavailable"};
+    g_string_append_c(out, '{');
+    json_member_number(out, "tid", thread->tid);
+    json_member_string(out, "name", thread->name);
+    json_member_string(out, "state", thread_state_name(thread->state));
+    if (view) {
+        g_string_append(out, ",\"frames\":[");
+        struct writer writer = {.out = out, .arch = arch, .view = view, .labels = labels};
+        enum end_reason reason = append_frames(&writer, &thread->stack);
+        g_string_append(out, "],\"end\":{");
+        json_member_string(out, "reason", reasons[reason]);
+        if (reason == END_UNREADABLE)
+            json_member_address(out, "address", thread->stack.unreadable_address);
+        json_member_string(out, "message", thread->message);
+        g_string_append_c(out, '}');
+    }
+    g_string_append_c(out, '}');
+}

@@ -1,0 +1,15 @@
+/* Threads and their frames as JSON. */
+#pragma once
+
+#include "protocol/labels.h"
+#include "protocol/view.h"
+#include "targets/target.h"
+
+const char *thread_state_name(enum thread_state state);
+
+/* The level of names that writing with `view` needs `labels` to be prepared for. */
+enum symbol_level view_name_level(const struct view *view);
+
+/* With no `view`, the thread's frames are left out. */
+void json_append_thread(GString *out, const struct thread *thread, const struct arch *arch,
+                        const struct view *view, struct labels *labels);

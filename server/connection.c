@@ -1,0 +1,185 @@
+#include "server/connection.h"
+
+#include "protocol/framing.h"
+#include "server/session.h"
+
+#include <fcntl.h>
+
+enum {
+    MAX_OPEN_JOBS = 64,
+    MAX_UNSENT_SIZE = 4 << 20,
+    KERNEL_BUFFER_SIZE = 1 << 20, /* Most replies then go out in one write. */
+    READ_SIZE = 64 << 10,
+};
+
+struct connection {
+    struct session_host session_host;
+    struct connection_host *host;
+    GList link;
+    struct session *session;
+    struct framer framer;
+    uv_pipe_t streams[2];
+    size_t stream_count; /* The first is read, and the last written. */
+    size_t write_count;
+    bool is_reading;
+    bool is_client_gone;
+    bool is_closing;
+};
+
+struct write {
+    uv_write_t request;
+    struct connection *connection;
+    GString *text;
+    char prefix[FRAME_PREFIX_SIZE];
+};
+
+static void advance(struct connection *connection);
+
+static uv_stream_t *input_of(struct connection *connection) {
+    return (uv_stream_t *)&connection->streams[0];
+}
+
+static uv_stream_t *output_of(struct connection *connection) {
+    return (uv_stream_t *)&connection->streams[connection->stream_count - 1];
+}
+
+static void on_written(uv_write_t *request, int status) {
+    struct write *write = (struct write *)request;
+    struct connection *connection = write->connection;
+    g_string_free(write->text, true);
+    g_free(write);
+    connection->write_count--;
+    connection->is_client_gone |= status < 0;
+    advance(connection);
+}
+
+static void send_response(struct session_host *host, GString *text) {
+    struct connection *connection = (struct connection *)host;
+    struct write *write = g_new(struct write, 1);
+    *write = (struct write){.connection = connection, .text = text};
+    const char *suffix;
+    framer_wrap(&connection->framer, text->len, write->prefix, &suffix);
+    uv_buf_t parts[] = {{.base = write->prefix, .len = strlen(write->prefix)},
+                        {.base = text->str, .len = text->len},
+                        {.base = (char *)suffix, .len = strlen(suffix)}};
+    if (!connection->is_client_gone && uv_write(&write->request, output_of(connection), parts,
+                                                G_N_ELEMENTS(parts), on_written) == 0) {
+        connection->write_count++;
+        return;
+    }
+    connection->is_client_gone = true;
+    g_string_free(text, true);
+    g_free(write);
+}
+
+static void finish_job(void *connection, void *job) {
+    session_finish_job(job);
+    advance(connection);
+}
+
+static void start_job(struct session_host *host, struct job *job) {
+    struct connection *connection = (struct connection *)host;
+    workers_start(connection->host->workers, job, finish_job, connection);
+}
+
+static void lend_buffer(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffer) {
+    (void)handle;
+    (void)suggested_size;
+    static _Thread_local char storage[READ_SIZE];
+    *buffer = uv_buf_init(storage, sizeof storage);
+}
+
+static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
+    struct connection *connection = stream->data;
+    if (count == 0)
+        return;
+    /* After the end of its input, a client may still be waiting for replies. */
+    connection->is_client_gone |= count < 0 && count != UV_EOF;
+    framer_feed(&connection->framer, buffer->base, MAX(count, 0));
+    advance(connection);
+}
+
+static void on_stream_closed(uv_handle_t *stream) {
+    struct connection *connection = stream->data;
+    if (--connection->stream_count > 0)
+        return;
+    struct connection_host *host = connection->host;
+    g_queue_unlink(&host->connections, &connection->link);
+    session_destroy(connection->session);
+    framer_deinit(&connection->framer);
+    g_free(connection);
+    host->on_closed(host);
+}
+
+static bool has_room(struct connection *connection) {
+    return !connection->is_client_gone && session_job_count(connection->session) < MAX_OPEN_JOBS &&
+           uv_stream_get_write_queue_size(output_of(connection)) < MAX_UNSENT_SIZE;
+}
+
+/* True if it took every whole message that has come. */
+static bool take_messages(struct connection *connection) {
+    while (has_room(connection)) {
+        struct bytes text;
+        struct error error;
+        enum framer_outcome outcome = framer_next(&connection->framer, &text, &error);
+        if (outcome == FRAMER_NEEDS_MORE)
+            return true;
+        if (outcome == FRAMER_MESSAGE)
+            session_receive(connection->session, text);
+        else
+            session_refuse(connection->session, &error);
+    }
+    return false;
+}
+
+static void set_reading(struct connection *connection, bool should_read) {
+    if (should_read && !connection->is_reading)
+        connection->is_client_gone = uv_read_start(input_of(connection), lend_buffer, on_read) != 0;
+    else if (!should_read && connection->is_reading)
+        uv_read_stop(input_of(connection));
+    connection->is_reading = should_read;
+}
+
+/* Called after every event, to do whatever has become possible. */
+static void advance(struct connection *connection) {
+    if (connection->is_closing)
+        return;
+    bool is_drained = take_messages(connection);
+    bool has_ended = is_drained && (connection->framer.is_at_end || connection->framer.is_broken);
+    set_reading(connection, is_drained && !has_ended);
+    if (!has_ended && !connection->is_client_gone)
+        return;
+    session_close(connection->session, connection->is_client_gone);
+    if (session_job_count(connection->session) > 0 ||
+        (connection->write_count > 0 && !connection->is_client_gone))
+        return;
+    connection->is_closing = true;
+    for (size_t i = 0; i < connection->stream_count; i++)
+        uv_close((uv_handle_t *)&connection->streams[i], on_stream_closed);
+}
+
+void connection_abort(struct connection *connection) {
+    connection->is_client_gone = true;
+    advance(connection);
+}
+
+void connection_open(struct connection_host *host, int input, int output) {
+    struct connection *connection = g_new(struct connection, 1);
+    *connection = (struct connection){.session_host = {start_job, send_response},
+                                      .host = host,
+                                      .link.data = connection,
+                                      .stream_count = input == output ? 1 : 2};
+    connection->session = session_create(host->service, &connection->session_host);
+    framer_init(&connection->framer);
+    g_queue_push_tail_link(&host->connections, &connection->link);
+    for (size_t i = 0; i < connection->stream_count; i++) {
+        uv_pipe_init(host->loop, &connection->streams[i], false);
+        connection->streams[i].data = connection;
+        connection->is_client_gone |=
+            uv_pipe_open(&connection->streams[i], i ? output : input) != 0;
+    }
+    int size = KERNEL_BUFFER_SIZE;
+    if (uv_send_buffer_size((uv_handle_t *)output_of(connection), &size) != 0)
+        fcntl(output, F_SETPIPE_SZ, KERNEL_BUFFER_SIZE);
+    advance(connection);
+}

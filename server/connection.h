@@ -1,0 +1,23 @@
+/* Joins a session to a stream, on the event loop. A client that sends faster than it reads is
+ * simply not read from. A connection frees itself once its client and its jobs are done. */
+#pragma once
+
+#include "server/service.h"
+#include "server/workers.h"
+
+/* What connections need from their server. */
+struct connection_host {
+    uv_loop_t *loop;
+    struct service *service;
+    struct workers *workers;
+    GQueue connections;
+    void (*on_closed)(struct connection_host *host);
+};
+
+struct connection;
+
+/* Takes over the descriptors, which are sockets or pipes and may be one and the same. */
+void connection_open(struct connection_host *host, int input, int output);
+
+/* Drops the client, and releases its targets. */
+void connection_abort(struct connection *connection);

@@ -1,0 +1,66 @@
+#include "server/job.h"
+
+bool job_refuse_handle(int handle, struct error *error) {
+    return FAIL(
+        error, ERROR_UNKNOWN_TARGET,
+        "this connection has no target %d; a handle comes from attach, and lasts until detach "
+        "or the end of its connection",
+        handle);
+}
+
+void job_fail(struct job *job, const struct error *error) {
+    job->has_failed = true;
+    envelope_append_error(g_string_truncate(job->response, 0), job->request.id, error);
+}
+
+static void close_subject(struct job *job) {
+    struct lane *lane = job->lane;
+    if (lane->subject.target && lane->handle)
+        job->service->target_count--;
+    subject_close(&lane->subject);
+}
+
+static bool check_subject(struct job *job, struct method_call *call, struct error *error) {
+    struct target *target = job->lane->subject.target;
+    call->target = target;
+    call->labels = job->lane->subject.labels;
+    call->handle = job->lane->handle;
+    if (!target)
+        return job_refuse_handle(job->lane->handle, error);
+    return job->method->role == METHOD_CLOSES_SUBJECT ||
+           target->operations->check(target, &call->state, error);
+}
+
+static bool reach_subject(struct job *job, struct method_call *call, struct error *error) {
+    struct lane *lane = job->lane;
+    if (check_subject(job, call, error))
+        return true;
+    /* A one-off question is about whatever has that pid or path now. */
+    if (lane->handle && job->method->role != METHOD_OPENS_SUBJECT)
+        return false;
+    close_subject(job);
+    if (!subject_open(&lane->subject, job->service, call->parameters, error))
+        return false;
+    job->service->target_count += lane->handle != 0;
+    return check_subject(job, call, error);
+}
+
+static void answer(struct job *job) {
+    struct method_call call = {job->service, job->request.parameters, .out = job->response};
+    struct error error;
+    envelope_begin_result(job->response, job->request.id);
+    if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error))
+        g_string_append_c(job->response, '}');
+    else
+        job_fail(job, &error);
+    if (job->lane && job->lane->subject.target)
+        address_map_finish_request(job->lane->subject.target->map);
+}
+
+void job_run(struct job *job) {
+    if (job->method && !*job->is_unwanted)
+        answer(job);
+    if (!job->method || job->method->role == METHOD_CLOSES_SUBJECT ||
+        (job->method->role == METHOD_OPENS_SUBJECT && job->has_failed))
+        close_subject(job);
+}

@@ -1,0 +1,33 @@
+/* One request on its way through the server: checked on the session's thread, run on any thread,
+ * and answered on the session's thread again. */
+#pragma once
+
+#include "protocol/envelope.h"
+#include "server/methods.h"
+
+/* A subject, and the jobs that wait their turn for it. */
+struct lane {
+    struct subject subject; /* For the running job alone. */
+    int handle;             /* 0 for a lane that serves one-off questions. */
+    char *key;              /* Set for such a lane. */
+    GQueue jobs;            /* The first is running. */
+    bool is_closing;        /* No handle or key leads to it any more. */
+};
+
+struct job {
+    struct session *session;
+    struct service *service;
+    const atomic_bool *is_unwanted; /* The client has gone. */
+    struct message *message;        /* NULL for a job that only closes its lane. */
+    struct request request;
+    const struct method *method;
+    struct lane *lane; /* NULL if the method stands alone. */
+    GString *response;
+    bool has_failed;
+};
+
+/* Sets `response`. It may block, if the job has a lane. */
+void job_run(struct job *job);
+
+void job_fail(struct job *job, const struct error *error);
+bool job_refuse_handle(int handle, struct error *error);

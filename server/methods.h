@@ -1,0 +1,43 @@
+/* The JSON-RPC methods. Adding one takes a function and a row in the table. */
+#pragma once
+
+#include "server/subject.h"
+
+struct method_call {
+    struct service *service;
+    const cJSON *parameters; /* They have passed the check. May be NULL. */
+    struct target *target;   /* These are set if the method has a subject. */
+    struct labels *labels;
+    enum thread_state state; /* The target's, checked just now. */
+    int handle;
+    GString *out; /* The method appends its result. */
+};
+
+typedef bool method_body(struct method_call *call, struct error *error);
+
+enum {
+    MAX_PARAMETER_TABLES = 5
+};
+
+struct method {
+    const char *name;
+    enum {
+        METHOD_STANDS_ALONE, /* It must not block: it runs on the event loop. */
+        METHOD_OPENS_SUBJECT,
+        METHOD_USES_SUBJECT,
+        METHOD_CLOSES_SUBJECT,
+    } role;
+    method_body *run;
+    const struct parameter *parameters[MAX_PARAMETER_TABLES + 1];
+};
+
+const struct method *method_find(const char *name, struct error *error);
+
+/* server_methods.c */
+method_body run_hello, run_stats;
+/* target_methods.c */
+method_body run_attach, run_detach, run_pause, run_resume, run_read_memory;
+/* stack_methods.c */
+method_body run_threads, run_frames, run_stacks;
+/* code_methods.c */
+method_body run_modules, run_symbolize, run_explain;

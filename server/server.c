@@ -1,0 +1,178 @@
+#include "server/server.h"
+
+#include "protocol/envelope.h"
+#include "server/connection.h"
+#include "server/job.h"
+#include "server/standard_streams.h"
+#include "support/terminal.h"
+#include "targets/process/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    SHUTDOWN_PATIENCE_MS = 3000
+};
+
+static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+
+struct listener {
+    uv_pipe_t stream;
+    const char *path;
+};
+
+struct server {
+    struct connection_host host;
+    uv_loop_t loop;
+    uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    uv_timer_t patience;
+    struct listener *listeners;
+    size_t listener_count;
+};
+
+static void refuse_peer(int socket) {
+    struct error error;
+    error_format(&error, ERROR_PERMISSION_DENIED,
+                 "this server answers only uid %u and root; start a server of your own", geteuid());
+    g_autoptr(GString) text = g_string_new(NULL);
+    envelope_append_error(text, NULL, &error);
+    g_string_append_c(text, '\n');
+    file_write_all(socket, text->str, text->len);
+    close(socket);
+}
+
+static void free_handle(uv_handle_t *handle) {
+    g_free(handle);
+}
+
+/* Through libuv, which sheds connections when descriptors run out, where a plain accept would spin.
+ */
+static int accept_client(uv_stream_t *listener) {
+    uv_pipe_t *client = g_new(uv_pipe_t, 1);
+    uv_pipe_init(listener->loop, client, false);
+    int socket = -1;
+    if (uv_accept(listener, (uv_stream_t *)client) == 0 &&
+        uv_fileno((uv_handle_t *)client, &socket) == 0)
+        socket = fcntl(socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    uv_close((uv_handle_t *)client, free_handle);
+    return socket;
+}
+
+static void on_connection(uv_stream_t *listener, int status) {
+    struct server *server = listener->loop->data;
+    int socket = status == 0 ? accept_client(listener) : -1;
+    if (socket < 0)
+        return;
+    if (socket_peer_is_trusted(socket))
+        connection_open(&server->host, socket, socket);
+    else
+        refuse_peer(socket);
+}
+
+static void stop_if_idle(struct connection_host *host) {
+    struct server *server = (struct server *)host;
+    if (server->listener_count == 0 && host->connections.length == 0)
+        uv_stop(&server->loop);
+}
+
+static void stop_listening(struct server *server) {
+    while (server->listener_count > 0) {
+        struct listener *listener = &server->listeners[--server->listener_count];
+        unlink(listener->path);
+        uv_close((uv_handle_t *)&listener->stream, NULL);
+    }
+}
+
+/* A job is stuck in the kernel. Exiting lets go of every target just as well. */
+static void on_impatience(uv_timer_t *timer) {
+    (void)timer;
+    _exit(EXIT_SUCCESS);
+}
+
+static void on_stop_signal(uv_signal_t *handle, int signal_number) {
+    (void)signal_number;
+    struct server *server = handle->loop->data;
+    stop_listening(server);
+    for (GList *item = server->host.connections.head; item; item = item->next)
+        connection_abort(item->data);
+    if (!uv_is_active((uv_handle_t *)&server->patience))
+        uv_timer_start(&server->patience, on_impatience, SHUTDOWN_PATIENCE_MS, 0);
+    stop_if_idle(&server->host);
+}
+
+static void run_job(void *job) {
+    job_run(job);
+}
+
+static void server_init(struct server *server, struct service *service) {
+    *server = (struct server){.host = {&server->loop, service, .on_closed = stop_if_idle}};
+    uv_loop_init(&server->loop);
+    server->loop.data = server;
+    server->host.workers = workers_create(&server->loop, run_job);
+    uv_timer_init(&server->loop, &server->patience);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
+        uv_signal_init(&server->loop, &server->signals[i]);
+        struct sigaction inherited;
+        sigaction(stop_signals[i], NULL, &inherited);
+        if (stop_signals[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* As under nohup. */
+            uv_signal_start(&server->signals[i], on_stop_signal, stop_signals[i]);
+    }
+}
+
+static void server_deinit(struct server *server) {
+    stop_listening(server);
+    workers_destroy(server->host.workers);
+    uv_close((uv_handle_t *)&server->patience, NULL);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
+        uv_close((uv_handle_t *)&server->signals[i], NULL);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&server->loop);
+    g_free(server->listeners);
+}
+
+static bool serve_sockets(struct server *server, const struct socket_address *addresses,
+                          size_t count, struct error *error) {
+    server->listeners = g_new0(struct listener, count);
+    for (size_t i = 0; i < count; i++) {
+        int socket = socket_listen(&addresses[i], error);
+        if (socket < 0)
+            return false;
+        struct listener *listener = &server->listeners[server->listener_count++];
+        listener->path = addresses[i].local.sun_path;
+        uv_pipe_init(&server->loop, &listener->stream, false);
+        uv_pipe_open(&listener->stream, socket);
+        uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
+    }
+    for (size_t i = 0; i < count; i++) {
+        g_autofree char *path = terminal_text(addresses[i].local.sun_path);
+        fprintf(stderr, "listening on unix:%s\n", path);
+    }
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    return true;
+}
+
+static bool serve_standard_streams(struct server *server, struct error *error) {
+    struct standard_streams streams;
+    if (!standard_streams_init(&streams))
+        return FAIL(error, ERROR_SYSTEM, "cannot use standard input and output: %s",
+                    g_strerror(errno));
+    fputs("listening on stdio\n", stderr);
+    connection_open(&server->host, streams.input, streams.output);
+    uv_run(&server->loop, UV_RUN_DEFAULT);
+    standard_streams_deinit(&streams);
+    return true;
+}
+
+bool server_run(struct service *service, const struct socket_address *addresses,
+                size_t address_count, struct error *error) {
+    signal(SIGPIPE, SIG_IGN);
+    process_targets_keep_files_open();
+    struct server server;
+    server_init(&server, service);
+    bool ok = address_count > 0 ? serve_sockets(&server, addresses, address_count, error)
+                                : serve_standard_streams(&server, error);
+    server_deinit(&server);
+    return ok;
+}

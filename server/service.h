@@ -1,0 +1,17 @@
+/* What all of a server's clients share. Thread-safe. */
+#pragma once
+
+#include "modules/module_cache.h"
+
+#include <stdatomic.h>
+
+struct service {
+    struct module_cache *cache;
+    struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */
+    atomic_size_t target_count;
+    atomic_size_t session_count;
+    _Atomic uint64_t request_count;
+};
+
+void service_init(struct service *service, size_t cache_limit, struct debug_fetcher *fetcher);
+void service_deinit(struct service *service);

@@ -1,0 +1,233 @@
+#include "server/session.h"
+
+enum {
+    /* Subjects of one-off questions stay open, so that a repeat is as fast as with a handle. */
+    MAX_ONE_OFF_LANES = 8
+};
+
+/* A single request or a batch, until all of it has been answered. */
+struct message {
+    cJSON *tree;
+    size_t open_count;
+    GString *reply; /* NULL while nothing needs to be said. */
+};
+
+struct session {
+    struct service *service;
+    struct session_host *host;
+    GHashTable *handles;  /* To lanes. */
+    GQueue one_off_lanes; /* Least recently used first. */
+    int last_handle;
+    size_t job_count;
+    atomic_bool is_client_gone;
+};
+
+struct session *session_create(struct service *service, struct session_host *host) {
+    struct session *session = g_new(struct session, 1);
+    *session = (struct session){service, host, g_hash_table_new(NULL, NULL)};
+    service->session_count++;
+    return session;
+}
+
+void session_destroy(struct session *session) {
+    session->service->session_count--;
+    g_hash_table_unref(session->handles);
+    g_free(session);
+}
+
+size_t session_job_count(const struct session *session) {
+    return session->job_count;
+}
+
+static struct job *job_create(struct session *session, struct message *message) {
+    struct job *job = g_new(struct job, 1);
+    *job = (struct job){session, session->service, &session->is_client_gone, message,
+                        .response = g_string_new(NULL)};
+    session->job_count++;
+    return job;
+}
+
+static void enqueue(struct job *job, struct lane *lane) {
+    job->lane = lane;
+    g_queue_push_tail(&lane->jobs, job);
+    if (lane->jobs.length == 1)
+        job->session->host->start(job->session->host, job);
+}
+
+static void forget_lane(struct session *session, struct lane *lane) {
+    lane->is_closing = true;
+    g_hash_table_remove(session->handles, GINT_TO_POINTER(lane->handle));
+    g_queue_remove(&session->one_off_lanes, lane);
+}
+
+static void close_lane(struct session *session, struct lane *lane) {
+    forget_lane(session, lane);
+    enqueue(job_create(session, NULL), lane);
+}
+
+void session_close(struct session *session, bool is_client_gone) {
+    if (is_client_gone)
+        session->is_client_gone = true;
+    g_autoptr(GList) lanes = g_list_concat(g_hash_table_get_values(session->handles),
+                                           g_list_copy(session->one_off_lanes.head));
+    for (GList *item = lanes; item; item = item->next)
+        close_lane(session, item->data);
+}
+
+/* Handles count up from 1 as `attach` requests arrive, so a client can send requests for a target
+ * without waiting for the reply. */
+static struct lane *lane_for_attach(struct session *session, struct error *error) {
+    if (g_hash_table_size(session->handles) == MAX_TARGETS || session->last_handle == INT32_MAX) {
+        error_format(error, ERROR_LIMIT, "a connection may have %d targets; detach one first",
+                     MAX_TARGETS);
+        return NULL;
+    }
+    struct lane *lane = g_new0(struct lane, 1);
+    lane->handle = ++session->last_handle;
+    g_hash_table_insert(session->handles, GINT_TO_POINTER(lane->handle), lane);
+    return lane;
+}
+
+static struct lane *lane_for_handle(struct session *session, const cJSON *parameters,
+                                    struct error *error) {
+    for (const struct parameter *option = search_parameters; option->name; option++) {
+        if (parameter_get(parameters, option->name)) {
+            error_format(error, ERROR_INVALID_PARAMS, "with a \"target\", give \"%s\" to attach",
+                         option->name);
+            return NULL;
+        }
+    }
+    int handle = (int)json_integer(parameters, "target");
+    struct lane *lane = g_hash_table_lookup(session->handles, GINT_TO_POINTER(handle));
+    if (!lane)
+        job_refuse_handle(handle, error);
+    return lane;
+}
+
+static int compare_key(const void *lane, const void *key) {
+    return strcmp(((const struct lane *)lane)->key, key);
+}
+
+static struct lane *lane_for_one_off(struct session *session, const cJSON *parameters) {
+    GQueue *lanes = &session->one_off_lanes;
+    g_autofree char *key = subject_key(parameters);
+    GList *item = g_queue_find_custom(lanes, key, compare_key);
+    struct lane *lane = item ? item->data : g_new0(struct lane, 1);
+    if (item)
+        g_queue_delete_link(lanes, item);
+    else
+        lane->key = g_steal_pointer(&key);
+    if (lanes->length == MAX_ONE_OFF_LANES)
+        close_lane(session, lanes->head->data);
+    g_queue_push_tail(lanes, lane);
+    return lane;
+}
+
+static bool dispatch(struct job *job, struct error *error) {
+    struct session *session = job->session;
+    const cJSON *parameters = job->request.parameters;
+    const struct method *method = job->method = method_find(job->request.method, error);
+    if (!method || !parameters_check(method->name, method->parameters, parameters, error))
+        return false;
+    if (method->role == METHOD_STANDS_ALONE) {
+        job_run(job);
+        session_finish_job(job);
+        return true;
+    }
+    struct lane *lane = method->role == METHOD_OPENS_SUBJECT ? lane_for_attach(session, error)
+                        : parameter_get(parameters, "target")
+                            ? lane_for_handle(session, parameters, error)
+                            : lane_for_one_off(session, parameters);
+    if (!lane)
+        return false;
+    if (method->role == METHOD_CLOSES_SUBJECT)
+        forget_lane(session, lane);
+    enqueue(job, lane);
+    return true;
+}
+
+static void start_request(struct session *session, struct message *message, const cJSON *item) {
+    static const cJSON null_id = {.type = cJSON_NULL};
+    struct job *job = job_create(session, message);
+    message->open_count++;
+    session->service->request_count++;
+    struct error error;
+    bool is_valid = envelope_read_request(item, &job->request, &error);
+    if (is_valid && dispatch(job, &error))
+        return;
+    /* Only a valid request with no id is a notification, which goes unanswered. */
+    if (!is_valid && !job->request.id)
+        job->request.id = &null_id;
+    job_fail(job, &error);
+    session_finish_job(job);
+}
+
+static void add_to_reply(struct message *message, GString *response) {
+    if (!message->reply) {
+        message->reply =
+            cJSON_IsArray(message->tree) ? g_string_prepend_c(response, '[') : response;
+        return;
+    }
+    g_string_append_len(g_string_append_c(message->reply, ','), response->str,
+                        (gssize)response->len);
+    g_string_free(response, true);
+}
+
+static void release_message(struct session *session, struct message *message) {
+    if (--message->open_count > 0)
+        return;
+    if (message->reply && cJSON_IsArray(message->tree))
+        g_string_append_c(message->reply, ']');
+    if (message->reply)
+        session->host->send(session->host, message->reply);
+    cJSON_Delete(message->tree);
+    g_free(message);
+}
+
+void session_refuse(struct session *session, const struct error *error) {
+    GString *response = g_string_new(NULL);
+    envelope_append_error(response, NULL, error);
+    session->host->send(session->host, response);
+}
+
+void session_receive(struct session *session, struct bytes text) {
+    struct error error;
+    cJSON *tree = envelope_parse(text, &error);
+    if (!tree || !envelope_check_batch(tree, &error)) {
+        cJSON_Delete(tree);
+        session_refuse(session, &error);
+        return;
+    }
+    struct message *message = g_new(struct message, 1);
+    *message = (struct message){.tree = tree, .open_count = 1};
+    for (const cJSON *item = cJSON_IsArray(tree) ? tree->child : tree; item; item = item->next)
+        start_request(session, message, item);
+    release_message(session, message);
+}
+
+static void advance_lane(struct session *session, const struct job *job) {
+    struct lane *lane = job->lane;
+    if (job->has_failed && job->method->role == METHOD_OPENS_SUBJECT)
+        forget_lane(session, lane);
+    g_queue_pop_head(&lane->jobs);
+    if (lane->jobs.head) {
+        session->host->start(session->host, lane->jobs.head->data);
+    } else if (lane->is_closing) {
+        g_free(lane->key);
+        g_free(lane);
+    }
+}
+
+void session_finish_job(struct job *job) {
+    struct session *session = job->session;
+    if (job->request.id)
+        add_to_reply(job->message, job->response);
+    else
+        g_string_free(job->response, true);
+    if (job->message)
+        release_message(session, job->message);
+    if (job->lane)
+        advance_lane(session, job);
+    session->job_count--;
+    g_free(job);
+}

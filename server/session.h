@@ -1,0 +1,37 @@
+/* One client's conversation: its messages, its targets and its replies. It knows nothing of sockets
+ * or threads. All of it runs on one thread, the host's.
+ *
+ * Requests for one target run in order, and requests for different targets side by side. */
+#pragma once
+
+#include "server/job.h"
+
+enum {
+    MAX_TARGETS = 1024 /* For each session. */
+};
+
+struct session;
+
+struct session_host {
+    /* Has job_run called, on any thread, and then session_finish_job on the host's. */
+    void (*start)(struct session_host *host, struct job *job);
+    /* Takes over the text of a response. */
+    void (*send)(struct session_host *host, GString *response);
+};
+
+struct session *session_create(struct service *service, struct session_host *host);
+
+/* The session must have been closed, and have no jobs. */
+void session_destroy(struct session *session);
+
+void session_receive(struct session *session, struct bytes text);
+
+/* Answers input that could not be cut into a message. */
+void session_refuse(struct session *session, const struct error *error);
+
+void session_finish_job(struct job *job);
+size_t session_job_count(const struct session *session);
+
+/* Releases every target, after the requests already received or, if the client is gone, instead of
+ * them. May be repeated. */
+void session_close(struct session *session, bool is_client_gone);

@@ -1,0 +1,69 @@
+#include "protocol/stack_json.h"
+#include "server/methods.h"
+
+enum {
+    TYPICAL_FRAME_SIZE = 256
+};
+
+static void append_process(const struct method_call *call, const GArray *threads,
+                           const struct view *view) {
+    const struct target *target = call->target;
+    GString *out = call->out;
+    g_string_append_c(out, '{');
+    json_member_number(out, "pid", target->pid);
+    json_member_string(out, "name", target->name);
+    json_member_string(out, "arch", target->arch->name);
+    g_string_append(out, ",\"threads\":[");
+    for (size_t i = 0; i < threads->len; i++) {
+        if (i > 0)
+            g_string_append_c(out, ',');
+        json_append_thread(out, &g_array_index(threads, struct thread, i), target->arch, view,
+                           call->labels);
+    }
+    g_string_append(out, "]}");
+}
+
+bool run_threads(struct method_call *call, struct error *error) {
+    g_autoptr(GArray) threads = thread_list_create();
+    if (!call->target->operations->list_threads(call->target, threads, error))
+        return false;
+    append_process(call, threads, NULL);
+    return true;
+}
+
+static void reserve_room(GString *out, const GArray *threads, const struct view *view) {
+    size_t frame_count = 0;
+    for (size_t i = 0; i < threads->len; i++)
+        frame_count += MIN(g_array_index(threads, struct thread, i).stack.count, view->count);
+    size_t length = out->len;
+    g_string_truncate(g_string_set_size(out, length + frame_count * TYPICAL_FRAME_SIZE), length);
+}
+
+/* Capture and walk, then name: the target is free again before any debug file is opened. */
+static bool append_stacks(struct method_call *call, int tid, struct error *error) {
+    struct view view;
+    view_init(&view, call->parameters);
+    struct capture_request request = {
+        tid, cJSON_IsTrue(parameter_get(call->parameters, "consistent")), view.walk};
+    g_autoptr(GArray) threads = thread_list_create();
+    bool ok = call->target->operations->capture(call->target, &request, threads, error);
+    if (ok) {
+        labels_prepare(call->labels, view_name_level(&view));
+        reserve_room(call->out, threads, &view);
+        if (tid == 0)
+            append_process(call, threads, &view);
+        else
+            json_append_thread(call->out, &g_array_index(threads, struct thread, 0),
+                               call->target->arch, &view, call->labels);
+    }
+    view_deinit(&view);
+    return ok;
+}
+
+bool run_frames(struct method_call *call, struct error *error) {
+    return append_stacks(call, (int)json_integer(call->parameters, "tid"), error);
+}
+
+bool run_stacks(struct method_call *call, struct error *error) {
+    return append_stacks(call, 0, error);
+}

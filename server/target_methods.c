@@ -1,0 +1,55 @@
+#include "protocol/stack_json.h"
+#include "server/methods.h"
+
+#include <inttypes.h>
+
+bool run_attach(struct method_call *call, struct error *error) {
+    (void)error;
+    g_string_append_c(call->out, '{');
+    json_member_number(call->out, "target", call->handle);
+    json_member_number(call->out, "pid", call->target->pid);
+    json_member_string(call->out, "arch", call->target->arch->name);
+    json_member_string(call->out, "state", thread_state_name(call->state));
+    g_string_append_c(call->out, '}');
+    return true;
+}
+
+bool run_detach(struct method_call *call, struct error *error) {
+    (void)error;
+    g_string_append(call->out, "{}");
+    return true;
+}
+
+static bool append_state(struct method_call *call, struct error *error) {
+    if (!call->target->operations->check(call->target, &call->state, error))
+        return false;
+    g_string_append_c(call->out, '{');
+    json_member_string(call->out, "state", thread_state_name(call->state));
+    g_string_append_c(call->out, '}');
+    return true;
+}
+
+bool run_pause(struct method_call *call, struct error *error) {
+    return call->target->operations->pause(call->target, error) && append_state(call, error);
+}
+
+bool run_resume(struct method_call *call, struct error *error) {
+    call->target->operations->resume(call->target);
+    return append_state(call, error);
+}
+
+bool run_read_memory(struct method_call *call, struct error *error) {
+    uint64_t address = address_value(parameter_get(call->parameters, "address"));
+    size_t length = json_integer(call->parameters, "length");
+    g_autofree uint8_t *data = g_malloc(length);
+    size_t count = call->target->operations->read(call->target, address, data, length);
+    if (count == 0 && length > 0)
+        return FAIL(error, ERROR_UNREADABLE, "the target has no readable memory at 0x%" PRIx64,
+                    address);
+    g_autofree char *text = g_base64_encode(data, count);
+    g_string_append(g_string_append(g_string_append(call->out, "{\"data\":\""), text), "\"");
+    if (count < length)
+        json_member_address(call->out, "unreadable", address + count);
+    g_string_append_c(call->out, '}');
+    return true;
+}

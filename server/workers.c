@@ -1,0 +1,64 @@
+#include "server/workers.h"
+
+#include "support/scoped.h"
+
+struct work {
+    void *job;
+    work_function *finish;
+    void *context;
+};
+
+struct workers {
+    void (*run)(void *job);
+    GThreadPool *pool;
+    uv_async_t wake;
+    pthread_mutex_t lock;
+    GQueue finished;
+};
+
+static void run_work(void *item, void *context) {
+    struct work *work = item;
+    struct workers *workers = context;
+    workers->run(work->job);
+    pthread_mutex_lock(&workers->lock);
+    g_queue_push_tail(&workers->finished, work);
+    pthread_mutex_unlock(&workers->lock);
+    uv_async_send(&workers->wake);
+}
+
+static struct work *next_finished(struct workers *workers) {
+    SCOPED_LOCK(&workers->lock);
+    return g_queue_pop_head(&workers->finished);
+}
+
+static void on_wake(uv_async_t *wake) {
+    for (struct work *work; (work = next_finished(wake->data));) {
+        work->finish(work->context, work->job);
+        g_free(work);
+    }
+}
+
+struct workers *workers_create(uv_loop_t *loop, void (*run)(void *job)) {
+    struct workers *workers = g_new(struct workers, 1);
+    *workers = (struct workers){.run = run,
+                                .pool = g_thread_pool_new(run_work, workers, -1, false, NULL),
+                                .wake.data = workers,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    uv_async_init(loop, &workers->wake, on_wake);
+    return workers;
+}
+
+static void on_closed(uv_handle_t *wake) {
+    g_free(wake->data);
+}
+
+void workers_destroy(struct workers *workers) {
+    g_thread_pool_free(workers->pool, false, true);
+    uv_close((uv_handle_t *)&workers->wake, on_closed);
+}
+
+void workers_start(struct workers *workers, void *job, work_function *finish, void *context) {
+    struct work work = {job, finish, context};
+    /* If no thread can be made, the work stays queued for the next one that is free. */
+    g_thread_pool_push(workers->pool, g_memdup2(&work, sizeof work), NULL);
+}
