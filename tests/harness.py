@@ -1,0 +1,193 @@
+"""What the integration tests and the benchmarks share: programs to look at, and a client."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Callable, Optional, Sequence, TypeVar, Union
+
+ROOT = Path(__file__).resolve().parent.parent
+PROGRAMS = ROOT / "tests" / "programs"
+BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build")).resolve()
+STACKD = BUILD / "stackd"
+PATIENCE = 30.0
+
+Json = Any
+Word = Union[str, int, Path]
+T = TypeVar("T")
+
+# No test may reach a debuginfod server that it did not start itself.
+os.environ.pop("DEBUGINFOD_URLS", None)
+
+
+def run(*command: Word, **options: Any) -> str:
+    """The output of a command that must succeed."""
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", **options)
+    if done.returncode != 0:
+        raise RuntimeError(f"{' '.join(words)} exited with {done.returncode}:\n{done.stderr}")
+    return str(done.stdout)
+
+
+def compile_program(source: Word, output: Path, *flags: Word, compiler: str = "gcc") -> Path:
+    """Builds a file from tests/programs, with -O2 -g unless `flags` say otherwise."""
+    run(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", PROGRAMS / str(source), "-o", output,
+        *flags)
+    return output
+
+
+def wait_until(condition: Callable[[], Optional[T]], what: str = "a condition") -> T:
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"gave up waiting for {what}")
+        time.sleep(0.002)
+    return value
+
+
+def thread_states(pid: int) -> dict[int, str]:
+    """Each thread's state letter, straight from /proc."""
+    states = {}
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        try:
+            states[int(task.name)] = chr((task / "stat").read_bytes().rpartition(b") ")[2][0])
+        except (FileNotFoundError, ProcessLookupError):
+            continue
+    return states
+
+
+def functions(thread: Json) -> list[Optional[str]]:
+    return [frame.get("function") for frame in thread["frames"]]
+
+
+def addresses(thread: Json) -> list[int]:
+    """The pc of each real frame."""
+    return [int(frame["pc"], 16) for frame in thread["frames"] if not frame.get("inline")]
+
+
+class Program:
+    """A process that we start in a group of its own, and end with that group."""
+
+    def __init__(self, *command: Word, ready: Optional[str] = "ready", **options: Any) -> None:
+        self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                                        stdout=subprocess.PIPE, text=True, errors="replace",
+                                        start_new_session=True, **options)
+        self.pid = self.process.pid
+        if ready is not None and (line := self.read_line()) != ready:
+            self.close()
+            raise RuntimeError(f"{command[0]} said {line!r}, not {ready!r}")
+
+    def read_line(self) -> str:
+        assert self.process.stdout
+        return str(self.process.stdout.readline()).rstrip("\n")
+
+    def ask(self, line: str) -> str:
+        """Sends a line, and returns the line that comes back."""
+        assert self.process.stdin
+        self.process.stdin.write(line + "\n")
+        self.process.stdin.flush()
+        return self.read_line()
+
+    def wait_until_blocked(self) -> "Program":
+        wait_until(lambda: "R" not in thread_states(self.pid).values(), "every thread to block")
+        return self
+
+    def close(self) -> None:
+        if self.process.returncode is None:
+            os.killpg(self.pid, signal.SIGKILL)
+        with self.process:
+            pass
+
+    def __enter__(self) -> "Program":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class RpcError(Exception):
+    def __init__(self, error: Json) -> None:
+        super().__init__(error["message"])
+        self.code: int = error["code"]
+        self.kind: str = error["data"]["kind"]
+        self.message: str = error["message"]
+
+
+class Client:
+    """One connection, with one JSON text per line."""
+
+    def __init__(self, path: Path) -> None:
+        self.socket = socket.socket(socket.AF_UNIX)
+        self.socket.settimeout(PATIENCE)
+        self.socket.connect(str(path))
+        self.input = self.socket.makefile("rb", buffering=1 << 20)
+
+    def send(self, message: Json) -> None:
+        self.socket.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self) -> Json:
+        return json.loads(self.input.readline().decode("utf-8"))
+
+    def call(self, method: str, **parameters: Json) -> Json:
+        self.send({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters})
+        reply = self.receive()
+        if "error" in reply:
+            raise RpcError(reply["error"])
+        return reply["result"]
+
+    def attach(self, pid: int, **parameters: Json) -> int:
+        return int(self.call("attach", pid=pid, **parameters)["target"])
+
+    def close(self) -> None:
+        self.input.close()
+        self.socket.close()
+
+
+class Server:
+    """`stackd serve` on a socket of its own. Closing it checks that it ends cleanly and silently,
+    which is how a sanitizer's report fails a test."""
+
+    def __init__(self, path: Path, *arguments: Word, prefix: Sequence[Word] = (),
+                 **options: Any) -> None:
+        self.path = path
+        self.address = f"unix:{path}"
+        self.clients: list[Client] = []
+        command = [*prefix, STACKD, "serve", "--listen", self.address, *arguments]
+        self.process = subprocess.Popen([str(word) for word in command], stderr=subprocess.PIPE,
+                                        text=True, errors="replace", **options)
+        assert self.process.stderr
+        line = self.process.stderr.readline()
+        if line != f"listening on {self.address}\n":
+            raise RuntimeError(f"the server said {line!r}")
+
+    def connect(self) -> Client:
+        self.clients.append(Client(self.path))
+        return self.clients[-1]
+
+    def kill(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+
+    def close(self) -> None:
+        for client in self.clients:
+            client.close()
+        if self.process.returncode is not None:
+            return
+        self.process.terminate()
+        messages = self.process.communicate(timeout=PATIENCE)[1]
+        if self.process.returncode != 0 or messages:
+            raise RuntimeError(f"the server exited with {self.process.returncode}:\n{messages}")
+
+    def __enter__(self) -> "Server":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def dump(pid: int, *arguments: Word, **options: Any) -> Json:
+    """A process's entry in `stackd dump --json`."""
+    return json.loads(run(STACKD, "dump", "--json", *arguments, pid, **options))["processes"][0]

@@ -1,0 +1,67 @@
+import contextlib
+import itertools
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import Program, Server, compile_program
+
+
+@pytest.fixture
+def cleanup():
+    with contextlib.ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def directory(cleanup):
+    """Unlike tmp_path, it is short enough for a socket, and other users can read it."""
+    path = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="stackd-test-")))
+    path.chmod(0o755)
+    return path
+
+
+@pytest.fixture
+def serve(cleanup, directory):
+    """Starts servers, which end with the test."""
+    numbers = itertools.count()
+
+    def start_server(*arguments, **options):
+        path = directory / f"server{next(numbers)}.sock"
+        return cleanup.enter_context(Server(path, *arguments, **options))
+
+    return start_server
+
+
+@pytest.fixture
+def server(serve):
+    return serve()
+
+
+@pytest.fixture
+def client(server):
+    return server.connect()
+
+
+@pytest.fixture
+def start(cleanup):
+    """Starts programs, which end with the test."""
+    return lambda *command, **options: cleanup.enter_context(Program(*command, **options))
+
+
+@pytest.fixture(scope="session")
+def build():
+    """Builds each program once for each set of flags. Tests must not change the result."""
+    built = {}
+    with tempfile.TemporaryDirectory(prefix="stackd-programs-") as root:
+        Path(root).chmod(0o755)
+
+        def build_once(source, *flags, compiler="gcc"):
+            key = (source, flags, compiler)
+            if key not in built:
+                output = Path(tempfile.mkdtemp(dir=root)) / Path(source).stem
+                output.parent.chmod(0o755)
+                built[key] = compile_program(source, output, *flags, compiler=compiler)
+            return built[key]
+
+        yield build_once
