@@ -7,6 +7,8 @@
 enum {
     MAX_LOADS_PER_REQUEST = 16,
     REQUESTS_UNTIL_SETTLED = 16,
+    /* A process that unloads code may swap two libraries and back between a copy and its check. */
+    REQUESTS_AFTER_UNLOAD = 1024,
 };
 
 struct address_map {
@@ -88,13 +90,13 @@ static bool same_region(const struct region *a, const struct region *b) {
            a->is_deleted == b->is_deleted && strcmp(a->path, b->path) == 0;
 }
 
-static void note_change(struct address_map *map, const struct region *region) {
+static void note_change(struct address_map *map, const struct region *region, unsigned requests) {
     if (region->is_code && region->inode != 0 && map->loaded_epoch != 0)
-        map->requests_until_settled = REQUESTS_UNTIL_SETTLED;
+        map->requests_until_settled = MAX(map->requests_until_settled, requests);
 }
 
 static void retire(struct address_map *map, struct mapping *mapping) {
-    note_change(map, &mapping->region);
+    note_change(map, &mapping->region, REQUESTS_AFTER_UNLOAD);
     g_ptr_array_add(map->retired, mapping);
 }
 
@@ -110,7 +112,7 @@ static void merge(struct address_map *map, GArray *regions) {
             g_ptr_array_add(merged, mapping_at(map, old++));
             g_free(region->path);
         } else {
-            note_change(map, region);
+            note_change(map, region, REQUESTS_UNTIL_SETTLED);
             g_ptr_array_add(merged, mapping_create(*region));
         }
     }
@@ -152,6 +154,9 @@ static bool locate(const struct address_map *map, uint64_t runtime_address, size
 static bool is_unchanged(const struct address_map *map, struct mapping *mapping) {
     if (mapping->checked_epoch == map->epoch)
         return true;
+    /* It may have been resolved while its file was being unloaded. */
+    if (!mapping->has_stamp && mapping->region.inode != 0 && address_map_is_changing(map))
+        return false;
     bool is_listed = map->loaded_epoch == map->epoch;
     if (!mapping->has_stamp) /* Resolving again is cheap, unless that means another copy. */
         return is_listed && (mapping->is_in_use ||
@@ -163,11 +168,11 @@ static bool is_unchanged(const struct address_map *map, struct mapping *mapping)
 static void resolve(struct address_map *map, size_t index) {
     struct mapping *mapping = mapping_at(map, index);
     if (mapping->has_stamp)
-        note_change(map, &mapping->region);
+        note_change(map, &mapping->region, REQUESTS_AFTER_UNLOAD);
     if (mapping->is_in_use) {
         struct region region = mapping->region;
         region.path = g_strdup(region.path);
-        retire(map, mapping);
+        g_ptr_array_add(map->retired, mapping);
         map->mappings->pdata[index] = mapping_create(region);
     }
     mapping_resolve(map->mappings, index, map->source, map->cache);
