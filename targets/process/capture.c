@@ -175,6 +175,14 @@ static bool take_all(struct capture *capture, GArray *threads, struct error *err
     return is_listed;
 }
 
+static bool has_live_thread(const struct capture *capture) {
+    for (const struct shot *shot = capture->shots; shot < capture->shots + capture->count; shot++) {
+        if (shot->state != SHOT_GONE && shot->thread->state != THREAD_EXITED)
+            return true;
+    }
+    return false;
+}
+
 static void drop_gone_threads(const struct capture *capture, GArray *threads) {
     for (size_t i = capture->count; i-- > 0;) {
         if (capture->shots[i].state == SHOT_GONE)
@@ -192,6 +200,11 @@ bool process_capture(struct process *process, const struct capture_request *requ
     /* The copies may be from before the change, and the modules from after it. */
     if (ok && (address_map_is_changing(map) != was_changing ||
                capture.shoot.arch != process->target.arch))
+        ok = take_all(&capture, threads, error);
+    /* An exec ends every thread but one, and gives that one another id. */
+    for (int round = 0; ok && request->tid == 0 && !has_live_thread(&capture) &&
+                        round < MAX_ROUNDS && process_map_choose_thread(&process->map);
+         round++)
         ok = take_all(&capture, threads, error);
     if (ok)
         drop_gone_threads(&capture, threads);

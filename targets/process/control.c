@@ -9,6 +9,7 @@
 enum {
     ATTEND_EVERY_US = 50000,
     MAX_ROUNDS = 1000,
+    MAX_EXECS = 20,
     MAX_REFUSALS = 20, /* A millisecond apart: another tool may be holding it for a moment. */
 };
 
@@ -17,13 +18,13 @@ struct pause {
     int process; /* Valid until `is_ready`. */
     pthread_t thread;
     GPtrArray *tracees;
-    struct address_table known;   /* Every tracee, by tid. */
-    struct address_table stopped; /* Those that had stopped by `is_ready`. */
+    struct address_table known; /* Every tracee, by tid. */
     pthread_mutex_t lock;
     pthread_cond_t changed;
     bool is_ready;
     bool is_over;
     bool has_failed;
+    bool met_exec;
     struct error error;
 };
 
@@ -91,6 +92,28 @@ static size_t enlist(struct pause *pause, const GArray *tids, int *refused) {
     return count;
 }
 
+/* After an exec, the leader's id stands for another thread than the one that we seized. */
+static bool has_met_exec(const struct pause *pause) {
+    for (size_t i = 0; i < pause->tracees->len; i++) {
+        if (((struct tracee *)pause->tracees->pdata[i])->state == TRACEE_RENAMED)
+            return true;
+    }
+    const struct tracee *leader = address_table_get(&pause->known, pause->pid);
+    struct task_stat stat;
+    return leader && (leader->state == TRACEE_STOPPED || leader->state == TRACEE_GONE) &&
+           procfs_read_stat(pause->process, pause->pid, &stat) && stat.state != THREAD_TRACED &&
+           stat.state != THREAD_EXITED;
+}
+
+static bool is_holding_any(const struct pause *pause) {
+    for (size_t i = 0; i < pause->tracees->len; i++) {
+        const struct tracee *tracee = pause->tracees->pdata[i];
+        if (tracee->state == TRACEE_STOPPED || tracee->state == TRACEE_SEIZED)
+            return true;
+    }
+    return false;
+}
+
 /* A thread that is still running may start another, so list them until none is new. */
 static bool stop_all(struct pause *pause) {
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
@@ -98,7 +121,13 @@ static bool stop_all(struct pause *pause) {
         if (!procfs_list_threads(pause->process, tids))
             return FAIL(&pause->error, ERROR_NO_SUCH_PROCESS, "process %d has exited", pause->pid);
         int refused = 0;
-        if (enlist(pause, tids, &refused) == 0)
+        bool is_done = enlist(pause, tids, &refused) == 0;
+        pause->met_exec = has_met_exec(pause) || (is_done && !is_holding_any(pause));
+        if (pause->met_exec)
+            return FAIL(&pause->error, ERROR_NO_SUCH_PROCESS,
+                        "process %d is exiting, or execs faster than it can be stopped",
+                        pause->pid);
+        if (is_done)
             return true;
         if (refused && ++refusals == MAX_REFUSALS) {
             access_explain_refusal(pause->process, pause->pid, refused, true, &pause->error);
@@ -117,10 +146,6 @@ static void *hold(void *argument) {
     SCOPED_LOCK(&pause->lock);
     pause->has_failed = !stop_all(pause);
     struct tracee **tracees = (struct tracee **)pause->tracees->pdata;
-    for (size_t i = 0; i < pause->tracees->len; i++) {
-        if (tracees[i]->state == TRACEE_STOPPED)
-            address_table_put(&pause->stopped, tracees[i]->tid, tracees[i]);
-    }
     pause->is_ready = true;
     pthread_cond_signal(&pause->changed);
     while (!pause->is_over) {
@@ -141,7 +166,6 @@ static void pause_destroy(struct pause *pause) {
         pthread_join(pause->thread, NULL);
     }
     address_table_deinit(&pause->known);
-    address_table_deinit(&pause->stopped);
     g_ptr_array_unref(pause->tracees);
     g_free(pause);
 }
@@ -156,17 +180,20 @@ static bool start_holding(struct pause *pause) {
 }
 
 bool control_pause(struct control *control, int process, struct error *error) {
-    if (!control->pause) {
+    for (int tries = 1; !control->pause; tries++) {
         struct pause *pause = g_new(struct pause, 1);
         *pause =
             (struct pause){control->pid, process, .tracees = g_ptr_array_new_with_free_func(g_free),
                            .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
-        if (!start_holding(pause)) {
-            *error = pause->error;
-            pause_destroy(pause);
-            return false;
+        if (start_holding(pause)) {
+            control->pause = pause;
+            break;
         }
-        control->pause = pause;
+        bool may_retry = pause->met_exec && tries < MAX_EXECS;
+        *error = pause->error;
+        pause_destroy(pause);
+        if (!may_retry)
+            return false;
     }
     control->pause_count++;
     return true;
@@ -182,5 +209,9 @@ bool control_is_paused(const struct control *control) {
 }
 
 const struct tracee *control_paused_thread(const struct control *control, int tid) {
-    return control->pause ? address_table_get(&control->pause->stopped, tid) : NULL;
+    if (!control->pause)
+        return NULL;
+    SCOPED_LOCK(&control->pause->lock);
+    const struct tracee *tracee = address_table_get(&control->pause->known, tid);
+    return tracee && tracee->state == TRACEE_STOPPED ? tracee : NULL;
 }

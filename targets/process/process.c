@@ -77,6 +77,11 @@ static bool check(struct target *target, enum thread_state *state, struct error 
     return true;
 }
 
+/* During a pause, no thread can have another tracer. */
+static enum thread_state shown_state(const struct process *process, enum thread_state state) {
+    return state == THREAD_TRACED && control_is_paused(process->control) ? THREAD_PAUSED : state;
+}
+
 static bool list_threads(struct target *target, GArray *threads, struct error *error) {
     struct process *process = (struct process *)target;
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
@@ -91,8 +96,7 @@ static bool list_threads(struct target *target, GArray *threads, struct error *e
         if (!procfs_read_stat(process->directory, thread.tid, &stat))
             continue;
         g_strlcpy(thread.name, stat.name, sizeof thread.name);
-        thread.state =
-            control_paused_thread(process->control, thread.tid) ? THREAD_PAUSED : stat.state;
+        thread.state = shown_state(process, stat.state);
         g_array_append_val(threads, thread);
     }
     return true;
@@ -107,7 +111,8 @@ static bool capture(struct target *target, const struct capture_request *request
     if (!process_capture(process, request, threads, error))
         return false;
     for (size_t i = 0; i < threads->len; i++) {
-        const struct thread *thread = &g_array_index(threads, struct thread, i);
+        struct thread *thread = &g_array_index(threads, struct thread, i);
+        thread->state = shown_state(process, thread->state);
         if (thread->tid == target->pid)
             g_strlcpy(target->name, thread->name, sizeof target->name);
     }

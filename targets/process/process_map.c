@@ -9,6 +9,11 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+enum {
+    MAX_TRIES = 100,
+    RETRY_DELAY_US = 200,
+};
+
 static struct process_map *map_of(struct map_source *source) {
     return CONTAINER_OF(source, struct process_map, source);
 }
@@ -29,7 +34,7 @@ static bool try_thread(struct process_map *map, int tid) {
     return is_live;
 }
 
-bool process_map_choose_thread(struct process_map *map) {
+static bool try_threads(struct process_map *map) {
     if (try_thread(map, map->target->pid) || try_thread(map, map->tid))
         return true;
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
@@ -39,6 +44,17 @@ bool process_map_choose_thread(struct process_map *map) {
             return true;
     }
     return false;
+}
+
+/* A thread that execs waits for the others to die and then takes over the leader's id, so for a
+ * moment a live process can seem to have no live thread. */
+bool process_map_choose_thread(struct process_map *map) {
+    for (int tries = 0; !try_threads(map); tries++) {
+        if (procfs_count_threads(map->process) <= 1 || tries == MAX_TRIES)
+            return try_threads(map);
+        g_usleep(RETRY_DELAY_US);
+    }
+    return true;
 }
 
 static bool is_shared_with_us(const struct process_map *map, const char *name, const char *ours) {
@@ -81,6 +97,17 @@ static void find_arch(struct process_map *map) {
     map->target->arch = arch_for_elf(cursor_unsigned(&machine, sizeof(Elf64_Half)), format);
 }
 
+/* The kernel's mark for a deleted file can also be the end of a real file's name. */
+static void correct_deleted_mark(const struct process_map *map, struct region *region) {
+    g_autofree char *path = g_strconcat("root", region->path, " (deleted)", NULL);
+    struct stat status;
+    if (fstatat(map->thread, path, &status, 0) != 0 || status.st_ino != region->inode)
+        return;
+    g_free(region->path);
+    region->path = g_strdup(path + strlen("root"));
+    region->is_deleted = false;
+}
+
 static bool list_regions(struct map_source *source, GArray *regions) {
     struct process_map *map = map_of(source);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -90,6 +117,11 @@ static bool list_regions(struct map_source *source, GArray *regions) {
     find_root(map);
     find_arch(map);
     procfs_parse_maps(text->str, regions);
+    for (size_t i = 0; i < regions->len; i++) {
+        struct region *region = &g_array_index(regions, struct region, i);
+        if (region->is_deleted)
+            correct_deleted_mark(map, region);
+    }
     return true;
 }
 

@@ -5,6 +5,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 enum {
@@ -60,6 +61,11 @@ bool procfs_read_stat(int process, int tid, struct task_stat *stat) {
     ssize_t size = file < 0 ? -1 : read(file, text, sizeof text - 1);
     text[MAX(size, 0)] = '\0';
     return procfs_parse_stat(text, stat);
+}
+
+size_t procfs_count_threads(int process) {
+    struct stat status; /* A directory has two links, and one more for each directory in it. */
+    return fstatat(process, "task", &status, 0) == 0 ? MAX(status.st_nlink, 2) - 2 : 0;
 }
 
 static int compare_tids(const void *a, const void *b) {

@@ -16,6 +16,9 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat);
 /* False if the thread has gone. */
 bool procfs_read_stat(int process, int tid, struct task_stat *stat);
 
+/* Counts a leader that has exited, too. 0 if the process has gone. */
+size_t procfs_count_threads(int process);
+
 /* Replaces `tids`, an array of int, with the process's threads in ascending order. */
 bool procfs_list_threads(int process, GArray *tids);
 

@@ -114,7 +114,6 @@ static bool find_registers(struct shot *shot) {
     const struct tracee *paused =
         control_paused_thread(shot->shoot->process->control, shot->thread->tid);
     if (paused && shot->state == SHOT_WANTED) {
-        shot->thread->state = THREAD_PAUSED;
         shot->needs_stop = false;
         return take_registers(shot, paused);
     }

@@ -11,7 +11,7 @@
 enum {
     PATIENCE_US = 1000000,
     SPIN_US = 60,
-    WAKE_EVERY_NS = 50000000,
+    WAKE_EVERY_NS = 10000000,
     MAX_PRSTATUS_SIZE = 1024,
     KERNEL_ERESTARTNOHAND = 514, /* Restart the call, unless a signal handler runs first. */
     WAIT_FLAGS = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD,
@@ -63,23 +63,30 @@ static void read_registers(struct tracee *tracee) {
         restart_broken_call(tracee, &prstatus);
 }
 
+static bool is_trap(const siginfo_t *event) {
+    return event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED;
+}
+
+static void collect(int tid) {
+    siginfo_t event;
+    waitid(P_PID, tid, &event, (WAIT_FLAGS & ~WNOWAIT) | WNOHANG);
+}
+
 /* `event` has only been peeked at. Collecting a signal stop would drop the signal, should we be
  * killed before passing it on. */
 static void handle(struct tracee *tracee, const siginfo_t *event) {
     int tid = event->si_pid;
-    bool is_trap = event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED;
-    if (is_trap && event->si_status >> 8 != PTRACE_EVENT_STOP) {
+    if (is_trap(event) && event->si_status >> 8 != PTRACE_EVENT_STOP) {
         /* A signal came first, and any stop cancels an interrupt. */
         ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
         ptrace(PTRACE_CONT, tid, NULL, (long)event->si_status);
         return;
     }
-    siginfo_t collected;
-    waitid(P_PID, tid, &collected, (WAIT_FLAGS & ~WNOWAIT) | WNOHANG);
+    collect(tid);
     if (!tracee)
         return;
     tracee->is_group_stopped = (event->si_status & 0xff) != SIGTRAP;
-    if (is_trap)
+    if (is_trap(event))
         read_registers(tracee);
     else
         tracee->state = TRACEE_GONE;
@@ -105,7 +112,7 @@ void tracer_attend(struct tracee **tracees, size_t count) {
 static bool poll_tracee(struct tracee *tracee, void (*on_stop)(struct tracee *)) {
     siginfo_t event = {0};
     if (waitid(P_PID, tracee->tid, &event, WAIT_FLAGS | WNOHANG) != 0)
-        tracee->state = TRACEE_GONE; /* An exec has given it the leader's tid. */
+        tracee->state = TRACEE_RENAMED;
     else if (event.si_pid != 0)
         handle(tracee, &event);
     if (tracee->state == TRACEE_STOPPED && on_stop)
@@ -122,8 +129,26 @@ static void seize(struct tracee *tracee) {
     tracee->state = TRACEE_SEIZED;
 }
 
+/* The tracees that this thread is in the middle of seizing. */
+static _Thread_local struct tracee **volatile being_seized;
+static _Thread_local volatile size_t being_seized_count;
+
+/* PTRACE_SEIZE waits for an exec to finish. The exec waits for the threads that it has killed to be
+ * collected, and those that we have seized already only we can collect. The kernel restarts the
+ * call whatever the handler's flags, so the handler itself must break the deadlock. */
 static void on_wake(int signal_number) {
     (void)signal_number;
+    int earlier_errno = errno;
+    for (size_t i = 0; i < being_seized_count; i++) {
+        struct tracee *tracee = being_seized[i];
+        siginfo_t event = {0};
+        if (waitid(P_PID, tracee->tid, &event, WAIT_FLAGS | WNOHANG) != 0 || event.si_pid == 0 ||
+            is_trap(&event))
+            continue;
+        collect(tracee->tid);
+        tracee->state = TRACEE_GONE;
+    }
+    errno = earlier_errno;
 }
 
 /* waitid has no timeout, so a timer interrupts it. */
@@ -141,12 +166,8 @@ static bool start_waking(timer_t *timer) {
 }
 
 static void await_event(struct tracee **tracees, size_t count) {
-    timer_t timer;
     siginfo_t event = {0};
-    if (!start_waking(&timer))
-        return;
     waitid(P_ALL, 0, &event, WAIT_FLAGS);
-    timer_delete(timer);
     struct tracee *tracee = find(tracees, count, event.si_pid);
     if (event.si_pid != 0 && (!tracee || tracee->state != TRACEE_SEIZED))
         handle(tracee, &event);
@@ -172,11 +193,18 @@ static void await_stops(struct tracee **tracees, size_t count, void (*on_stop)(s
 }
 
 void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct tracee *)) {
+    timer_t timer;
+    if (!start_waking(&timer))
+        return;
+    being_seized = tracees;
+    being_seized_count = count;
     for (size_t i = 0; i < count; i++) {
         if (tracees[i]->state == TRACEE_FREE)
             seize(tracees[i]);
     }
+    being_seized_count = 0;
     await_stops(tracees, count, on_stop);
+    timer_delete(timer);
 }
 
 void tracer_release(struct tracee *tracee) {

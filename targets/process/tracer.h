@@ -20,6 +20,7 @@ struct tracee {
         TRACEE_RELEASED,
         TRACEE_REFUSED,
         TRACEE_GONE,
+        TRACEE_RENAMED, /* By an exec. It may be held under its new id, until the job ends. */
     } state;
     bool is_group_stopped;
     const struct arch *arch; /* NULL if its registers fit none. */
