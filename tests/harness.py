@@ -191,3 +191,21 @@ class Server:
 def dump(pid: int, *arguments: Word, **options: Any) -> Json:
     """A process's entry in `stackd dump --json`."""
     return json.loads(run(STACKD, "dump", "--json", *arguments, pid, **options))["processes"][0]
+
+
+def thread_named(stacks: Json, name: str) -> Json:
+    """The one thread with this name in a `stacks` result."""
+    (thread,) = [thread for thread in stacks["threads"] if thread["name"] == name]
+    return thread
+
+
+def task_status(pid: int, field: str) -> dict[int, str]:
+    """One field of each thread's status file."""
+    return {int(task.name): (task / "status").read_text(errors="replace")
+            .partition(f"\n{field}:")[2].split()[0] for task in Path(f"/proc/{pid}/task").iterdir()}
+
+
+def symbol_address(path: Path, name: str) -> int:
+    """A symbol's ELF address, according to nm."""
+    return next(int(line.split()[0], 16) for line in run("nm", path).splitlines()
+                if line.endswith(f" {name}"))

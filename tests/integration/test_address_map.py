@@ -1,0 +1,129 @@
+"""The map follows dlopen, dlclose and exec, and the cache never changes an answer."""
+
+import shutil
+
+import pytest
+from harness import functions, symbol_address, wait_until
+
+
+@pytest.fixture
+def libraries(build):
+    """The same code at the same offsets, but for the function's name and frame size."""
+    return {name: build("visitor.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DFRAME={size}")
+            for name, size in [("in_first", 200), ("in_other", 600)]}
+
+
+@pytest.fixture
+def host(start, build):
+    return start(build("host.c"))
+
+
+def main_thread(client, program):
+    program.wait_until_blocked()
+    return functions(client.call("frames", pid=program.pid, tid=program.pid))
+
+
+def module_paths(client, program):
+    return [module["path"] for module in client.call("modules", pid=program.pid)["modules"]]
+
+
+def test_the_map_follows_dlopen_and_dlclose(host, libraries, client):
+    library = str(libraries["in_first"])
+    assert "main" in main_thread(client, host) and library not in module_paths(client, host)
+    host.ask(f"visit {library}")
+    assert "in_first" in main_thread(client, host) and library in module_paths(client, host)
+    assert host.ask("") == "unloaded"
+    assert library not in module_paths(client, host)
+
+
+@pytest.mark.parametrize("shares_path", [False, True])
+def test_another_library_at_the_same_address_gets_its_own_rows_and_names(
+        host, libraries, client, directory, shares_path):
+    places = set()
+    for name, library in [*libraries.items()] * 2:
+        path = shutil.copy(library, directory / "plugin.so") if shares_path else library
+        places.add(host.ask(f"visit {path}"))
+        names = main_thread(client, host)
+        assert names[names.index("await_line") + 1:][:4] == [name, "visit", "visit_library", "main"]
+        host.ask("")
+    assert len(places) == 1
+
+
+def test_a_fast_dlopen_loop_never_gives_one_library_the_others_name(host, libraries, client):
+    host.ask(f"cycle {libraries['in_first']} {libraries['in_other']}")
+    # Until it has seen a library go, stackd checks the map only after it has let the thread go.
+    for name in "in_first", "in_other":
+        wait_until(lambda: name in functions(client.call("frames", pid=host.pid, tid=host.pid)))
+    sightings = []
+
+    def has_seen_enough():
+        for _ in range(100):
+            names = functions(client.call("frames", pid=host.pid, tid=host.pid))
+            if "linger" in names:
+                sightings.append(tuple(names[names.index("linger") + 1:][:4]))
+        return len(sightings) >= 500 and len(set(sightings)) > 1
+
+    wait_until(has_seen_enough, "enough stacks inside the libraries")
+    assert set(sightings) == {("in_first", "visit", "visit_library", "first_way"),
+                              ("in_other", "visit", "visit_library", "second_way")}
+
+
+@pytest.mark.parametrize("flags", [(), ("-no-pie",)], ids=["elsewhere", "at the same address"])
+def test_the_map_follows_exec(start, build, client, flags):
+    program = start(build("host.c", *flags))
+    target = client.attach(program.pid)
+    client.call("stacks", target=target)
+    assert program.ask(f"exec {build('calls.c', *flags)}") == "ready"
+    program.wait_until_blocked()
+    stacks = client.call("stacks", target=target)
+    assert stacks["name"] == "calls"
+    assert {"inner", "middle", "outer"} <= set(functions(stacks["threads"][0]))
+
+
+def cache(client):
+    return client.call("stats")["cache"]
+
+
+def test_targets_share_modules_rows_and_names(start, build, server):
+    first, second = server.connect(), server.connect()
+    main_thread(first, start(build("calls.c")))
+    before = cache(first)
+    assert "middle" in main_thread(second, start(build("calls.c")))
+    after = cache(first)
+    assert after["limit"] == 512 << 20
+    for level in "modules", "rows", "names":
+        assert after[level]["misses"] == before[level]["misses"] > 0
+        assert after[level]["hits"] > before[level]["hits"]
+
+
+def test_a_cache_with_no_room_gives_the_same_answers(start, build, serve):
+    program = start(build("parked.c"), 4, 10).wait_until_blocked()
+    roomy, cramped = serve().connect(), serve("--cache-size", 0).connect()
+    for _ in range(3):
+        assert cramped.call("stacks", pid=program.pid) == roomy.call("stacks", pid=program.pid)
+    assert cache(cramped)["evictions"] > 0
+    assert cache(cramped)["bytes"] < cache(roomy)["bytes"] / 10
+
+
+def test_the_least_recently_used_module_goes_first(build, serve, directory):
+    client = serve("--cache-size", 1).connect()
+    address = hex(symbol_address(build("parked.c"), "worker"))
+
+    def needs_work(name):
+        before = cache(client)["names"]["misses"]
+        path = directory / name
+        if not path.exists():
+            shutil.copy(build("parked.c"), path)
+        # A new source map each time, or the connection would answer from its own memory.
+        client.call("symbolize", path=str(path), addresses=[address],
+                    sourceMap={str(client.call("stats")["requests"]): ""})
+        return cache(client)["names"]["misses"] > before
+
+    assert needs_work("favourite") and needs_work("forgotten")
+    copies = 0
+    while cache(client)["evictions"] == 0:
+        assert not needs_work("favourite")
+        assert needs_work(f"copy{(copies := copies + 1)}")
+        assert cache(client)["bytes"] <= 1 << 20
+    assert not needs_work("favourite")
+    assert needs_work("forgotten")

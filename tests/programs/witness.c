@@ -1,0 +1,83 @@
+/* Threads that would notice being disturbed. Each argument starts one, named after it. For each
+ * line of input, prints what they have seen, as JSON. The line "finish" first ends the signalling.
+ */
+#include "common.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+
+static atomic_long interruptions, timeouts, sent, received, laps;
+static atomic_int is_finishing;
+
+static void *wait_for_events(void *timeout) {
+    int events = epoll_create1(0);
+    struct epoll_event event;
+    while (forever) {
+        int count = epoll_wait(events, &event, 1, (int)(long)timeout);
+        interruptions += count < 0 && errno == EINTR;
+        timeouts += count == 0;
+    }
+    return NULL;
+}
+
+static void *wait_for_signal(void *unused) {
+    sigset_t wanted;
+    sigemptyset(&wanted);
+    sigaddset(&wanted, SIGUSR2);
+    while (forever)
+        interruptions += sigwaitinfo(&wanted, NULL) < 0;
+    return unused;
+}
+
+static void on_signal(int number) {
+    received += number == SIGRTMIN;
+}
+
+static void *signal_self(void *unused) {
+    for (; !is_finishing; sent++)
+        pthread_kill(pthread_self(), SIGRTMIN);
+    return unused;
+}
+
+static void *spin(void *unused) {
+    while (forever)
+        laps++;
+    return unused;
+}
+
+int main(int count, char **arguments) {
+    static const struct {
+        const char *name;
+        void *(*body)(void *);
+        void *argument;
+    } roles[] = {
+        {"epoll", wait_for_events, (void *)-1L},
+        {"epoll-hour", wait_for_events, (void *)3600000L},
+        {"epoll-brief", wait_for_events, (void *)1L},
+        {"sigwait", wait_for_signal},
+        {"signaller", signal_self},
+        {"spinner", spin},
+    };
+    signal(SIGRTMIN, on_signal);
+    pthread_t signaller = 0;
+    for (int i = 1; i < count; i++) {
+        size_t role = 0;
+        while (strcmp(roles[role].name, arguments[i]) != 0)
+            role++;
+        pthread_t thread = start_thread_named(arguments[i], roles[role].body, roles[role].argument);
+        signaller = roles[role].body == signal_self ? thread : signaller;
+    }
+    puts("ready");
+    for (const char *command; (command = next_command());) {
+        if (strcmp(command, "finish") == 0) {
+            is_finishing = 1;
+            pthread_join(signaller, NULL);
+        }
+        printf("{\"interruptions\": %ld, \"timeouts\": %ld, \"sent\": %ld, \"received\": %ld, "
+               "\"laps\": %ld}\n",
+               interruptions, timeouts, sent, received, laps);
+    }
+    return 0;
+}
