@@ -9,7 +9,29 @@ char *json_put_address(char *out, uint64_t address) {
     return out + digits + 1;
 }
 
+static uint8_t is_unusual(int8_t byte) {
+    return (byte < ' ') | (byte == '"') | (byte == '\\');
+}
+
+/* Whether it is ASCII that needs no escapes. Blocks of a fixed size become vector code. */
+static bool is_plain(const char *text, size_t size) {
+    uint8_t unusual = 0;
+    for (; size >= 16; size -= 16, text += 16) {
+        for (size_t i = 0; i < 16; i++)
+            unusual |= is_unusual((int8_t)text[i]);
+    }
+    for (size_t i = 0; i < size; i++)
+        unusual |= is_unusual((int8_t)text[i]);
+    return !unusual;
+}
+
 void json_append_string(GString *out, const char *text) {
+    size_t size = strlen(text);
+    if (is_plain(text, size)) {
+        g_string_append_len(g_string_append_c(out, '"'), text, (gssize)size);
+        g_string_append_c(out, '"');
+        return;
+    }
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     cJSON value = {.type = cJSON_String, .valuestring = valid};
     size_t start = out->len;

@@ -98,7 +98,7 @@ static struct label render(struct labels *labels, const struct frame *frame,
     if (is_inline)
         g_string_append(text, ",\"inline\":true");
     return (struct label){arena_copy(&labels->arena, text->str, text->len), text->len,
-                          arena_string(&labels->arena, source->function)};
+                          source->function};
 }
 
 static struct entry *create_entry(struct labels *labels, const struct frame *frame,
