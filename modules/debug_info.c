@@ -34,8 +34,8 @@ struct debug_info {
     struct dwarf_file supplement_file;
     struct split_package package;
     struct unit_index unit_index;
-    GHashTable *units;      /* By Dwarf_CU. */
-    GPtrArray *split_units; /* Those of `units` that are skeletons. */
+    struct address_table units; /* By the offset of the header. */
+    GPtrArray *split_units;     /* Those of `units` that are skeletons. */
     struct die_names names;
     size_t units_size;
     bool is_damaged;
@@ -77,13 +77,13 @@ static void open_supplement(struct debug_info *info, const struct file_search *s
 
 struct debug_info *debug_info_create(const struct elf_image *image, const char *debug_path,
                                      const char *module_path, const struct file_search *search,
-                                     struct faults *faults) {
+                                     struct arena *strings, struct faults *faults) {
     struct debug_info *info = g_new0(struct debug_info, 1);
     info->image = image;
     info->debug_path = g_strdup(debug_path);
     info->module_path = g_strdup(module_path);
     info->faults = faults;
-    info->units = g_hash_table_new_full(NULL, NULL, NULL, unit_destroy);
+    info->names.strings = strings;
     info->split_units = g_ptr_array_new();
     open_file(info, &info->file, image, debug_path);
     Dwarf_CU *first;
@@ -98,7 +98,9 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
 void debug_info_destroy(struct debug_info *info) {
     die_names_deinit(&info->names);
     g_ptr_array_unref(info->split_units);
-    g_hash_table_unref(info->units);
+    for (size_t i = 0; i < info->units.capacity; i++)
+        g_clear_pointer(&info->units.slots[i].value, unit_destroy);
+    address_table_deinit(&info->units);
     unit_index_deinit(&info->unit_index);
     split_package_deinit(&info->package);
     dwarf_file_deinit(&info->file);
@@ -141,9 +143,12 @@ static struct unit *unit_create(struct debug_info *info, Dwarf_Die *die,
     struct unit *unit = g_new0(struct unit, 1);
     unit->die = *die;
     bool has_lines = dwarf_hasattr(die, DW_AT_stmt_list);
-    struct line_source source = {&info->file, &info->supplement_file, info->image,
+    struct line_source source = {&info->file,
+                                 &info->supplement_file,
+                                 info->image,
                                  has_lines ? die_number(die, DW_AT_stmt_list) : UINT64_MAX,
-                                 die_string(die, DW_AT_comp_dir)};
+                                 die_string(die, DW_AT_comp_dir),
+                                 info->names.strings};
     if (!line_table_init(&unit->lines, &source) && has_lines)
         note_damage(info, info->debug_path, ".debug_line is damaged");
     index_functions(info, unit, search);
@@ -152,47 +157,81 @@ static struct unit *unit_create(struct debug_info *info, Dwarf_Die *die,
     return unit;
 }
 
-static void find_in_unit(struct debug_info *info, struct unit *unit, uint64_t elf_address,
-                         struct debug_answer *answer) {
-    Dwarf_Die chain[MAX_INLINE_DEPTH];
-    size_t earlier_size = unit->functions.size;
-    size_t count = function_index_find(&unit->functions, elf_address, chain);
-    info->units_size += unit->functions.size - earlier_size;
-
-    answer->frames[0] = (struct source_frame){0};
-    line_table_find(&unit->lines, elf_address, &answer->frames[0]);
-    for (size_t i = 0; i < count; i++) {
-        answer->frames[i].function = die_names_get(&info->names, &chain[i], unit->language);
-        if (i + 1 == count)
-            break;
-        /* A caller's place in the source is recorded on the call that was inlined there. */
-        struct source_frame *caller = &answer->frames[i + 1];
-        *caller = (struct source_frame){.line = die_number(&chain[i], DW_AT_call_line),
-                                        .column = die_number(&chain[i], DW_AT_call_column)};
-        if (dwarf_hasattr(&chain[i], DW_AT_call_file))
-            caller->file = line_table_path(&unit->lines, die_number(&chain[i], DW_AT_call_file));
+static struct unit *unit_at(struct debug_info *info, Dwarf_Off offset,
+                            const struct file_search *search) {
+    struct unit *unit = address_table_get(&info->units, offset);
+    if (unit)
+        return unit;
+    Dwarf_Die root;
+    if (!unit_root(&info->file, offset, &root)) {
+        note_damage(info, info->debug_path, ".debug_info or .debug_abbrev is damaged");
+        return NULL;
     }
-    answer->count = MAX(count, 1);
-    answer->linker_name = count ? die_linker_name(&chain[count - 1]) : NULL;
+    unit = unit_create(info, &root, search);
+    address_table_put(&info->units, offset, unit);
+    return unit;
+}
+
+static const char *unit_path(const struct debug_info *info, const struct unit *unit) {
+    if (!unit->split.file.dwarf)
+        return info->debug_path;
+    return unit->split.found.image ? unit->split.found.path : info->package.found.path;
+}
+
+static void describe(struct debug_info *info, struct unit *unit, struct call *call) {
+    Dwarf_Die *die = &call->die;
+    call->is_described = true;
+    call->site.function = die_names_get(&info->names, die, unit->language);
+    if (!call_caller(call)) {
+        call->linker_name = die_linker_name(die);
+        return;
+    }
+    if (!call->site.function && !debug_supplement_name(info->image))
+        note_damage(info, unit_path(info, unit), ".debug_info or .debug_str is damaged");
+    call->site.line = die_number(die, DW_AT_call_line);
+    call->site.column = die_number(die, DW_AT_call_column);
+    if (dwarf_hasattr(die, DW_AT_call_file))
+        call->site.file = line_table_path(&unit->lines, die_number(die, DW_AT_call_file));
+}
+
+static void find_in_unit(struct debug_info *info, struct unit *unit, struct debug_query query,
+                         struct debug_answer *answer) {
+    size_t earlier_size = unit->functions.size;
+    struct call *call =
+        function_index_find(&unit->functions, query.elf_address, query.is_in_function);
+    info->units_size += unit->functions.size - earlier_size;
+    if (unit->functions.is_damaged)
+        note_damage(info, unit_path(info, unit), ".debug_info or its range lists are damaged");
+
+    struct source_frame frame = {0};
+    line_table_find(&unit->lines, query.elf_address, &frame);
+    answer->frames[0] = frame;
+    for (; call; call = call_caller(call)) {
+        if (!call->is_described)
+            describe(info, unit, call);
+        frame.function = call->site.function;
+        answer->count = MIN(answer->count + 1, MAX_INLINE_DEPTH);
+        answer->frames[answer->count - 1] = frame;
+        answer->linker_name = call->linker_name;
+        frame = call->site; /* A caller's place is recorded on the call that was inlined there. */
+    }
+    answer->count = MAX(answer->count, 1);
     answer->is_ada = language_is_ada(unit->language);
 }
 
-void debug_info_find(struct debug_info *info, uint64_t elf_address,
-                     const struct file_search *search, struct debug_answer *answer) {
-    answer->count = 0;
-    Dwarf_Die die;
+void debug_info_find(struct debug_info *info, struct debug_query query,
+                     struct debug_answer *answer) {
+    if (!info->file.dwarf)
+        return;
+    struct unit_index *index = &info->unit_index;
+    Dwarf_Off offset;
     struct unit *unit = NULL;
-    if (info->file.dwarf &&
-        unit_index_find(&info->unit_index, &info->file, info->image, elf_address, &die)) {
-        unit = g_hash_table_lookup(info->units, die.cu);
-        if (!unit) {
-            unit = unit_create(info, &die, search);
-            g_hash_table_insert(info->units, die.cu, unit);
-        }
-        find_in_unit(info, unit, elf_address, answer);
-    }
-    if (info->unit_index.is_damaged || (unit && unit->functions.is_damaged))
-        note_damage(info, info->debug_path, ".debug_info is damaged");
+    if (unit_index_find(index, &info->file, info->image, query.elf_address, &offset))
+        unit = unit_at(info, offset, query.search);
+    if (unit)
+        find_in_unit(info, unit, query, answer);
+    if (index->damage)
+        note_damage(info, info->debug_path, g_steal_pointer(&index->damage));
 }
 
 static bool was_overwritten(const struct found_file *file) {

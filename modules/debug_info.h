@@ -8,22 +8,29 @@
 
 struct debug_info;
 
-/* The strings last as long as the debug info. */
+struct debug_query {
+    uint64_t elf_address;
+    bool is_in_function; /* By the symbols or the unwind tables. Otherwise it may be padding. */
+    const struct file_search *search;
+};
+
 struct debug_answer {
     struct source_frame frames[MAX_INLINE_DEPTH];
     size_t count;            /* 0 if no unit covers the address. */
-    const char *linker_name; /* Of the last frame's function, or NULL. */
+    const char *linker_name; /* Of the last frame's function, or NULL. Points into the DWARF. */
     bool is_ada;
 };
 
-/* `image` holds the DWARF and is at `debug_path`. It and `faults` must outlive the result. */
+/* `image` holds the DWARF and is at `debug_path`. Names and paths go in `strings`. These two and
+ * `faults` must outlive the result. */
 struct debug_info *debug_info_create(const struct elf_image *image, const char *debug_path,
                                      const char *module_path, const struct file_search *search,
-                                     struct faults *faults);
+                                     struct arena *strings, struct faults *faults);
 void debug_info_destroy(struct debug_info *info);
 
-void debug_info_find(struct debug_info *info, uint64_t elf_address,
-                     const struct file_search *search, struct debug_answer *answer);
+/* `answer` must start with a count of 0 and no linker name. */
+void debug_info_find(struct debug_info *info, struct debug_query query,
+                     struct debug_answer *answer);
 
 /* Whether creating it anew would give other answers: a supplement or split unit that was missing
  * is there now, or one of its files has been overwritten. */

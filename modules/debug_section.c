@@ -3,10 +3,12 @@
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 enum {
     COMPRESSION_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks. */
+    HUGE_PAGE_SIZE = 2 << 20,
     MAX_MINI_DEBUG_SIZE = 256 << 20,
 };
 
@@ -20,6 +22,17 @@ const struct elf_section *debug_section_find(const struct elf_image *image, cons
             return section;
     }
     return NULL;
+}
+
+/* Faulting in small pages one by one costs a third as much as inflating into them. */
+static uint8_t *allocate(size_t size) {
+    if (size < HUGE_PAGE_SIZE / 4)
+        return g_try_malloc(size);
+    size += -size % HUGE_PAGE_SIZE;
+    uint8_t *memory = aligned_alloc(HUGE_PAGE_SIZE, size);
+    if (memory)
+        madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
 }
 
 static bool inflate_zlib(struct bytes packed, uint8_t *out, size_t size) {
@@ -37,7 +50,7 @@ static bool inflate(struct section_contents *contents, const struct elf_section 
                     section->name, method);
     if (size == 0)
         return true;
-    g_autofree uint8_t *out = size <= MAX_INFLATED_SIZE ? g_try_malloc(size) : NULL;
+    g_autofree uint8_t *out = size <= MAX_INFLATED_SIZE ? allocate(size) : NULL;
     if (!out)
         return FAIL(error, ERROR_LIMIT,
                     "%s inflates to %" PRIu64 " bytes, past the 4 GiB limit or the free memory",

@@ -14,6 +14,10 @@ struct section_contents {
 /* `name` is what follows ".debug_". NULL if the image has no such section with contents. */
 const struct elf_section *debug_section_find(const struct elf_image *image, const char *name);
 
+static inline bool debug_section_is_packed(const struct elf_section *section) {
+    return (section->flags & SHF_COMPRESSED) || section->name[1] == 'z';
+}
+
 /* A section that is absent gives no bytes, and is no failure. */
 bool section_contents_init(struct section_contents *contents, const struct elf_image *image,
                            const char *name, struct error *error);

@@ -9,6 +9,10 @@ char *demangle(const char *name) {
     return cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
 }
 
+bool may_be_ada(const char *name) {
+    return g_str_has_prefix(name, "_ada_") || (g_ascii_islower(name[0]) && strstr(name, "__"));
+}
+
 char *demangle_ada(const char *name) {
     char *result = ada_demangle(name, 0);
     if (result && result[0] == '<')

@@ -6,6 +6,9 @@
 /* A C++ or Rust name, or NULL if `name` is neither. */
 char *demangle(const char *name);
 
+/* Whether `name` has the form that GNAT gives to a name which needs demangling. */
+bool may_be_ada(const char *name);
+
 /* An Ada name, or NULL. It cannot be told from a C name, so the caller must know. */
 char *demangle_ada(const char *name);
 

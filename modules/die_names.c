@@ -86,7 +86,13 @@ static const struct range_index *scopes_inside(struct die_names *names, Dwarf_Di
     return scopes;
 }
 
-static void append_scope(GString *text, Dwarf_Die *scope) {
+static const char *unnamed_scope(int tag, const char *function) {
+    if (tag == DW_TAG_namespace)
+        return "(anonymous namespace)";
+    return g_str_has_prefix(function, "operator()") ? "{lambda}" : "{unnamed type}";
+}
+
+static void append_scope(GString *text, Dwarf_Die *scope, const char *function) {
     int tag = dwarf_tag(scope);
     if (tag == DW_TAG_lexical_block)
         return;
@@ -96,9 +102,7 @@ static void append_scope(GString *text, Dwarf_Die *scope) {
     if (whole)
         g_string_assign(text, whole);
     else
-        g_string_append(text, name                      ? name
-                              : tag == DW_TAG_namespace ? "(anonymous namespace)"
-                                                        : "{unnamed type}");
+        g_string_append(text, name ? name : unnamed_scope(tag, function));
     g_string_append(text, "::");
 }
 
@@ -112,7 +116,7 @@ static char *qualify(struct die_names *names, Dwarf_Die declaration, const char 
             range_index_find(scopes_inside(names, &scope), dwarf_dieoffset(&declaration), NULL);
         more = range && dwarf_offdie(dwarf, range->value, &scope);
         if (more)
-            append_scope(text, &scope);
+            append_scope(text, &scope, name);
     }
     return g_string_free(g_string_append(text, name), false);
 }
@@ -137,7 +141,7 @@ const char *die_names_get(struct die_names *names, Dwarf_Die *die, int language)
     if (known)
         return known;
     g_autofree char *name = compose(names, &origin, language);
-    known = arena_string(&names->arena, name);
+    known = name && *name ? arena_string(names->strings, name) : NULL;
     if (known)
         address_table_put(&names->names, (uintptr_t)origin.addr, known);
     return known;

@@ -1,5 +1,5 @@
 /* The source names of function DIEs: demangled, or else qualified by the scopes around their
- * declarations. Zero-initialize to start. Not thread-safe. */
+ * declarations. Start with only `strings` set. Not thread-safe. */
 #pragma once
 
 #include "support/address_table.h"
@@ -9,6 +9,7 @@
 #include <stdbool.h>
 
 struct die_names {
+    struct arena *strings;       /* Where names are kept. */
     struct address_table names;  /* By the address of the declaration's DIE. */
     struct address_table scopes; /* The scopes directly inside a DIE, by its address. */
     struct arena arena;
@@ -17,7 +18,7 @@ struct die_names {
 
 void die_names_deinit(struct die_names *names);
 
-/* `language` is the unit's DW_LANG. Returns NULL, or a string that `names` owns. */
+/* `language` is the unit's DW_LANG. NULL if the function has no name. */
 const char *die_names_get(struct die_names *names, Dwarf_Die *die, int language);
 
 /* The name as a symbol table would have it, or NULL. */

@@ -6,6 +6,10 @@
 #include <gelf.h>
 #include <stdio.h>
 
+enum {
+    SIZE_WORTH_A_THREAD = 128 << 10
+};
+
 /* In the order of enum dwarf_section, laid out as an ELF string table. */
 static const char section_names[] = "\0.debug_info\0.debug_abbrev\0.debug_str\0.debug_str_offsets"
                                     "\0.debug_rnglists\0.debug_ranges\0.debug_addr\0.debug_line"
@@ -18,16 +22,46 @@ static const char *section_name(enum dwarf_section section) {
     return name;
 }
 
+/* A run of sections to load. */
+struct load {
+    struct dwarf_file *file;
+    const struct elf_image *image;
+    const char *suffix;
+    enum dwarf_section first;
+    enum dwarf_section end;
+    bool failed;
+    struct error error;
+};
+
+static void *load_sections(void *argument) {
+    struct load *load = argument;
+    for (enum dwarf_section i = load->first; i < load->end; i++) {
+        char name[32];
+        snprintf(name, sizeof name, "%s%s", section_name(i) + strlen(".debug_"), load->suffix);
+        load->failed |=
+            !section_contents_init(&load->file->sections[i], load->image, name, &load->error);
+    }
+    return NULL;
+}
+
+/* .debug_info takes longer to inflate than all the rest, so a second thread does those. */
 bool dwarf_file_load(struct dwarf_file *file, const struct elf_image *image, const char *suffix,
                      struct error *error) {
-    bool ok = true;
     file->format = image->format;
-    for (enum dwarf_section i = 0; i < DWARF_SECTION_COUNT; i++) {
-        char name[32];
-        snprintf(name, sizeof name, "%s%s", section_name(i) + strlen(".debug_"), suffix);
-        ok &= section_contents_init(&file->sections[i], image, name, error);
-    }
-    return ok;
+    struct load info = {file, image, suffix, DWARF_INFO, DWARF_INFO + 1};
+    struct load rest = {file, image, suffix, DWARF_INFO + 1, DWARF_SECTION_COUNT};
+    const struct elf_section *section = debug_section_find(image, "info");
+    pthread_t thread;
+    bool has_thread = section && debug_section_is_packed(section) &&
+                      section->size > SIZE_WORTH_A_THREAD &&
+                      pthread_create(&thread, NULL, load_sections, &rest) == 0;
+    load_sections(&info);
+    if (has_thread)
+        pthread_join(thread, NULL);
+    else
+        load_sections(&rest);
+    *error = info.failed ? info.error : rest.error;
+    return !info.failed && !rest.failed;
 }
 
 static bool add_section(Elf *elf, size_t name_offset, uint32_t type, struct bytes bytes) {

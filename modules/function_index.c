@@ -1,47 +1,14 @@
 #include "modules/function_index.h"
 
+#include "modules/die_walk.h"
+
 #include <dwarf.h>
 
-enum {
-    MAX_DIE_DEPTH = 2 * MAX_INLINE_DEPTH,
-};
-
-struct call {
-    Dwarf_Off offset;
-    size_t parent;
-};
-
-/* Call 0 is the function itself. A call always comes after its parent. */
+/* Call 0 is the function itself. A call always comes after its caller. */
 struct function_calls {
     GArray *calls;
     struct range_index ranges; /* To indexes in `calls`. */
 };
-
-/* Visits the DIEs below a root, parents first. */
-struct die_walk {
-    Dwarf_Die path[MAX_DIE_DEPTH];
-    size_t depth;
-    bool *is_damaged;
-};
-
-static bool walk_step(struct die_walk *walk, bool enter) {
-    Dwarf_Die *path = walk->path;
-    if (enter && walk->depth + 1 < MAX_DIE_DEPTH) {
-        int status = dwarf_child(&path[walk->depth], &path[walk->depth + 1]);
-        *walk->is_damaged |= status < 0;
-        if (status == 0) {
-            walk->depth++;
-            return true;
-        }
-    }
-    for (; walk->depth > 0; walk->depth--) {
-        int status = dwarf_siblingof(&path[walk->depth], &path[walk->depth]);
-        *walk->is_damaged |= status < 0;
-        if (status == 0)
-            return true;
-    }
-    return false;
-}
 
 bool die_add_ranges(Dwarf_Die *die, const struct elf_image *image, uint64_t range_base,
                     struct range_index *ranges, uint64_t value) {
@@ -67,26 +34,26 @@ static void add_ranges(struct function_index *index, Dwarf_Die *die, struct rang
 /* Nearly all functions are at the top or in namespaces. Types and function bodies hold far more
  * DIEs, so they are entered only once an address has been missed. */
 static void index_functions(struct function_index *index) {
+    index->size -= range_index_size(&index->functions);
     index->functions.count = 0;
     struct die_walk walk;
-    walk.path[0] = index->unit;
-    walk.depth = 0;
-    walk.is_damaged = &index->is_damaged;
-    for (bool enter = true; walk_step(&walk, enter);) {
-        Dwarf_Die *die = &walk.path[walk.depth];
+    die_walk_init(&walk, &index->unit);
+    bool enter = true;
+    for (Dwarf_Die *die; (die = die_walk_next(&walk, enter));) {
         int tag = dwarf_tag(die);
         if (tag == DW_TAG_subprogram)
             add_ranges(index, die, &index->functions, dwarf_dieoffset(die));
         enter = index->has_nested_functions || tag == DW_TAG_namespace || tag == DW_TAG_module;
     }
     range_index_sort(&index->functions);
+    index->is_damaged |= walk.is_damaged;
+    index->size += range_index_size(&index->functions);
 }
 
 void function_index_init(struct function_index *index, Dwarf_Die *unit,
                          const struct elf_image *image, uint64_t range_base) {
     *index = (struct function_index){.unit = *unit, .image = image, .range_base = range_base};
     index_functions(index);
-    index->size = range_index_size(&index->functions);
 }
 
 void function_index_deinit(struct function_index *index) {
@@ -102,24 +69,23 @@ void function_index_deinit(struct function_index *index) {
     range_index_deinit(&index->functions);
 }
 
-static struct function_calls *index_calls(struct function_index *index, Dwarf_Die *function) {
+static struct function_calls *index_calls(struct function_index *index, Dwarf_Off offset) {
     struct function_calls *calls = g_new0(struct function_calls, 1);
     calls->calls = g_array_new(false, false, sizeof(struct call));
-    struct call call = {.offset = dwarf_dieoffset(function)};
+    struct call call = {0};
+    dwarf_offdie(dwarf_cu_getdwarf(index->unit.cu), offset, &call.die);
     g_array_append_val(calls->calls, call);
 
-    size_t call_at_depth[MAX_DIE_DEPTH];
+    uint32_t call_at_depth[MAX_DIE_DEPTH];
     call_at_depth[0] = 0;
     struct die_walk walk;
-    walk.path[0] = *function;
-    walk.depth = 0;
-    walk.is_damaged = &index->is_damaged;
-    for (bool enter = true; walk_step(&walk, enter);) {
-        Dwarf_Die *die = &walk.path[walk.depth];
+    die_walk_init(&walk, &call.die);
+    bool enter = true;
+    for (Dwarf_Die *die; (die = die_walk_next(&walk, enter));) {
         int tag = dwarf_tag(die);
         call_at_depth[walk.depth] = call_at_depth[walk.depth - 1];
         if (tag == DW_TAG_inlined_subroutine) {
-            call = (struct call){dwarf_dieoffset(die), call_at_depth[walk.depth]};
+            call = (struct call){*die, calls->calls->len - call_at_depth[walk.depth]};
             call_at_depth[walk.depth] = calls->calls->len;
             add_ranges(index, die, &calls->ranges, calls->calls->len);
             g_array_append_val(calls->calls, call);
@@ -128,6 +94,7 @@ static struct function_calls *index_calls(struct function_index *index, Dwarf_Di
                 tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
     }
     range_index_sort(&calls->ranges);
+    index->is_damaged |= walk.is_damaged;
     index->size +=
         sizeof *calls + calls->calls->len * sizeof call + range_index_size(&calls->ranges);
     return calls;
@@ -139,30 +106,20 @@ static uint64_t last_holder(const struct range_index *ranges, uint64_t elf_addre
     return last ? last->value : 0;
 }
 
-size_t function_index_find(struct function_index *index, uint64_t elf_address,
-                           Dwarf_Die chain[MAX_INLINE_DEPTH]) {
+struct call *function_index_find(struct function_index *index, uint64_t elf_address,
+                                 bool is_in_function) {
     Dwarf_Off function = last_holder(&index->functions, elf_address);
-    if (!function && !index->has_nested_functions) {
+    if (!function && is_in_function && !index->has_nested_functions) {
         index->has_nested_functions = true;
         index_functions(index);
         function = last_holder(&index->functions, elf_address);
     }
-    Dwarf *dwarf = dwarf_cu_getdwarf(index->unit.cu);
-    Dwarf_Die function_die;
-    if (!function || !dwarf_offdie(dwarf, function, &function_die))
-        return 0;
+    if (!function)
+        return NULL;
     struct function_calls *calls = address_table_get(&index->calls, function);
     if (!calls) {
-        calls = index_calls(index, &function_die);
+        calls = index_calls(index, function);
         address_table_put(&index->calls, function, calls);
     }
-    size_t count = 0;
-    size_t number = last_holder(&calls->ranges, elf_address);
-    while (number != 0 && count < MAX_INLINE_DEPTH - 1) {
-        const struct call *call = &g_array_index(calls->calls, struct call, number);
-        count += dwarf_offdie(dwarf, call->offset, &chain[count]) != NULL;
-        number = call->parent;
-    }
-    chain[count] = function_die;
-    return count + 1;
+    return &g_array_index(calls->calls, struct call, last_holder(&calls->ranges, elf_address));
 }

@@ -18,14 +18,29 @@ struct function_index {
     size_t size;
 };
 
+/* A function, or a call that was inlined into one. */
+struct call {
+    Dwarf_Die die;
+    uint32_t callers_back; /* Its caller is this many calls before it. 0 for the function. */
+
+    /* For the index's user to fill in. */
+    bool is_described;
+    struct source_frame site; /* What is called, and from where. */
+    const char *linker_name;
+};
+
 void function_index_init(struct function_index *index, Dwarf_Die *unit,
                          const struct elf_image *image, uint64_t range_base);
 void function_index_deinit(struct function_index *index);
 
-/* Fills `chain` with the inlined calls at an address, innermost first, and last the function.
- * Returns how many there are. */
-size_t function_index_find(struct function_index *index, uint64_t elf_address,
-                           Dwarf_Die chain[MAX_INLINE_DEPTH]);
+/* The innermost call at an address, or NULL. It lasts as long as the index. Functions inside types
+ * and other functions are costly to find, and are sought only if the address `is_in_function`. */
+struct call *function_index_find(struct function_index *index, uint64_t elf_address,
+                                 bool is_in_function);
+
+static inline struct call *call_caller(struct call *call) {
+    return call->callers_back ? call - call->callers_back : NULL;
+}
 
 /* Adds those of a DIE's ranges that are code. A discarded function's are not. False if they cannot
  * be read. */

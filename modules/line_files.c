@@ -1,5 +1,7 @@
 #include "modules/line_files.h"
 
+#include "modules/source_path.h"
+
 #include <dwarf.h>
 
 struct field {
@@ -92,26 +94,6 @@ void line_files_read(struct line_table *table, struct cursor *cursor, size_t off
     }
 }
 
-/* Resolves "." and ".." by the text alone: the sources need not be on this machine. */
-static char *normalize(const char *path) {
-    g_auto(GStrv) parts = g_strsplit(path, "/", -1);
-    g_autoptr(GPtrArray) kept = g_ptr_array_new();
-    size_t leading_parents = 0;
-    for (char **part = parts; *part; part++) {
-        bool is_parent = strcmp(*part, "..") == 0;
-        if (is_parent && kept->len > leading_parents) {
-            g_ptr_array_remove_index(kept, kept->len - 1);
-        } else if (**part && strcmp(*part, ".") != 0) {
-            g_ptr_array_add(kept, *part);
-            leading_parents += is_parent;
-        }
-    }
-    if (path[0] == '/')
-        g_ptr_array_insert(kept, 0, "");
-    g_ptr_array_add(kept, NULL);
-    return g_strjoinv("/", (char **)kept->pdata);
-}
-
 static char *join(const struct line_table *table, const struct line_file *file) {
     const char *directory = "";
     if (file->name[0] != '/' && file->directory < table->directories->len)
@@ -121,7 +103,8 @@ static char *join(const struct line_table *table, const struct line_file *file) 
                        (directory[0] && file->directory == 0) || !table->compilation_directory;
     g_autofree char *path = g_build_filename(is_complete ? "" : table->compilation_directory,
                                              directory, file->name, NULL);
-    return normalize(path);
+    g_autofree char *tidy = source_path_tidy(path);
+    return arena_string(table->strings, tidy);
 }
 
 const char *line_table_path(struct line_table *table, uint64_t file_number) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "modules/dwarf_file.h"
+#include "modules/line_program.h"
 #include "modules/source_frame.h"
 #include "support/range_index.h"
 
@@ -15,12 +16,13 @@ struct line_source {
     const struct elf_image *image;       /* Says which addresses are code. */
     uint64_t offset;
     const char *compilation_directory; /* May be NULL. */
+    struct arena *strings;             /* Where paths are kept. */
 };
 
 struct line_file {
     const char *name;
     uint64_t directory;
-    char *path; /* Joined on first use. */
+    const char *path; /* Joined on first use. */
 };
 
 struct line_table {
@@ -28,10 +30,10 @@ struct line_table {
     const char *compilation_directory;
     GArray *directories; /* Of struct line_file, as is `files`. */
     GArray *files;
-    struct line_row *rows;
-    size_t row_count;
-    size_t row_capacity;
-    struct range_index sequences;
+    struct arena *strings;
+    struct line_program program;
+    GArray *marks; /* Every few rows. A look-up runs the program on from the nearest. */
+    struct range_index sequences; /* To the first mark's index << 32 | the index past the last. */
 };
 
 /* False if the table is damaged. What came before the damage can still be used. */
@@ -41,7 +43,7 @@ void line_table_deinit(struct line_table *table);
 /* Sets the frame's file, line and column, if the address has any. */
 void line_table_find(struct line_table *table, uint64_t elf_address, struct source_frame *frame);
 
-/* The path of a file, joined to its directories, or NULL. The table owns it. */
+/* The path of a file, joined to its directories, or NULL. */
 const char *line_table_path(struct line_table *table, uint64_t file_number);
 
 size_t line_table_size(const struct line_table *table);

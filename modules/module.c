@@ -164,8 +164,9 @@ struct source_frames module_names(struct module *module, struct module_place pla
         return names;
     }
     module->name_misses++;
-    names =
-        namer_find(module->namer, place, elf_address, level, function_start(module, elf_address));
+    bool needs_start = namer_needs_function_start(module->namer, elf_address);
+    names = namer_find(module->namer, place, elf_address, level,
+                       needs_start ? function_start(module, elf_address) : 0);
     module->names_size = namer_size(module->namer);
     return names;
 }

@@ -20,11 +20,11 @@ struct namer {
     struct symbols *symbols;
     struct debug_info *debug_info;
     struct faults faults;
+    struct address_table readable_names; /* By the address of the symbol's name. */
     struct address_table answers[SYMBOLS_FULL + 1];
 
-    /* Never shrink, since other threads may be reading earlier answers. */
+    /* Answers and their strings. Never shrinks, since other threads may be reading them. */
     struct arena arena;
-    GHashTable *strings;
 };
 
 uint64_t names_version_create(void) {
@@ -37,13 +37,13 @@ struct namer *namer_create(const struct elf_image *image, plt_decoder *decode_pl
     namer->image = image;
     namer->decode_plt = decode_plt;
     namer->version = names_version_create();
-    namer->strings = g_hash_table_new(g_str_hash, g_str_equal);
     return namer;
 }
 
 static void forget(struct namer *namer) {
     for (size_t i = 0; i < G_N_ELEMENTS(namer->answers); i++)
         address_table_deinit(&namer->answers[i]);
+    address_table_deinit(&namer->readable_names);
     g_clear_pointer(&namer->debug_info, debug_info_destroy);
     g_clear_pointer(&namer->symbols, symbols_destroy);
     g_clear_pointer(&namer->mini_image, elf_image_destroy);
@@ -55,14 +55,14 @@ void namer_destroy(struct namer *namer) {
     forget(namer);
     found_file_deinit(&namer->debug_file);
     faults_deinit(&namer->history.faults);
-    g_hash_table_unref(namer->strings);
     arena_deinit(&namer->arena);
     g_free(namer);
 }
 
 size_t namer_size(const struct namer *namer) {
     return namer->arena.size + address_table_size(&namer->answers[SYMBOLS_NAMES]) +
-           address_table_size(&namer->answers[SYMBOLS_FULL]) + symbols_size(namer->symbols) +
+           address_table_size(&namer->answers[SYMBOLS_FULL]) +
+           address_table_size(&namer->readable_names) + symbols_size(namer->symbols) +
            elf_image_heap_size(namer->mini_image) + elf_image_heap_size(namer->debug_file.image) +
            (namer->debug_info ? debug_info_size(namer->debug_info) : 0);
 }
@@ -130,36 +130,31 @@ static struct symbols *symbols_of(struct namer *namer) {
 static struct debug_info *debug_info_of(struct namer *namer, struct module_place place) {
     bool is_separate = has_dwarf(namer->debug_file.image);
     if (!namer->debug_info && (is_separate || has_dwarf(namer->image))) {
-        namer->debug_info = debug_info_create(is_separate ? namer->debug_file.image : namer->image,
-                                              is_separate ? namer->debug_file.path : place.path,
-                                              place.path, place.search, &namer->faults);
+        namer->debug_info =
+            debug_info_create(is_separate ? namer->debug_file.image : namer->image,
+                              is_separate ? namer->debug_file.path : place.path, place.path,
+                              place.search, &namer->arena, &namer->faults);
     }
     return namer->debug_info;
 }
 
-static const char *intern(struct namer *namer, const char *text) {
-    if (!text || !*text)
-        return NULL;
-    char *known = g_hash_table_lookup(namer->strings, text);
-    if (!known) {
-        known = arena_string(&namer->arena, text);
-        g_hash_table_add(namer->strings, known);
-    }
+/* `answer` is what DWARF says of the code, or NULL. */
+static const char *readable_name(struct namer *namer, const char *linker_name,
+                                 const struct debug_answer *answer) {
+    char *known = address_table_get(&namer->readable_names, (uintptr_t)linker_name);
+    if (known)
+        return known;
+    g_autofree char *base_name = symbol_base_name(linker_name);
+    g_autofree char *demangled = demangle(base_name);
+    if (!demangled && may_be_ada(base_name) &&
+        (answer && answer->count ? answer->is_ada : symbols_have_ada(namer->symbols)))
+        demangled = demangle_ada(base_name);
+    known = arena_string(&namer->arena, demangled ? demangled : base_name);
+    address_table_put(&namer->readable_names, (uintptr_t)linker_name, known);
     return known;
 }
 
-static char *readable_name(const char *linker_name, bool is_ada) {
-    char *base_name = symbol_base_name(linker_name);
-    char *demangled = demangle(base_name);
-    if (!demangled && is_ada)
-        demangled = demangle_ada(base_name);
-    if (!demangled)
-        return base_name;
-    g_free(base_name);
-    return demangled;
-}
-
-static char *stub_name(struct namer *namer, uint64_t elf_address) {
+static const char *stub_name(struct namer *namer, uint64_t elf_address) {
     struct plt_target target;
     struct function_symbol resolver;
     if (!plt_find_target(namer->image, namer->decode_plt, elf_address, &target))
@@ -167,27 +162,40 @@ static char *stub_name(struct namer *namer, uint64_t elf_address) {
     if (!target.name && !symbols_find(symbols_of(namer), target.resolver_address,
                                       (struct symbol_hints){0}, &resolver))
         return NULL;
-    g_autofree char *name = readable_name(target.name ? target.name : resolver.name, false);
-    return g_strconcat(name, "@plt", NULL);
+    g_autofree char *name = g_strconcat(
+        readable_name(namer, target.name ? target.name : resolver.name, NULL), "@plt", NULL);
+    return arena_string(&namer->arena, name);
 }
 
 /* A symbol beats DWARF for the function that holds the code: glibc's DWARF knows `poll` only as
  * `__GI___poll`. NULL leaves the name to DWARF. */
-static char *symbol_name(struct namer *namer, uint64_t elf_address, uint64_t function_start,
-                         const struct debug_answer *answer) {
-    const char *debug_name = answer->count ? answer->linker_name : NULL;
+static const char *symbol_name(struct namer *namer, uint64_t elf_address, uint64_t function_start,
+                               const struct debug_answer *answer) {
+    const char *debug_name = answer->linker_name;
     struct function_symbol symbol;
     bool found = symbols_find(symbols_of(namer), elf_address,
                               (struct symbol_hints){function_start, debug_name}, &symbol);
-    char *stub = found && symbol.end ? NULL : stub_name(namer, elf_address);
+    const char *stub = found && symbol.end ? NULL : stub_name(namer, elf_address);
     if (stub || !found || (debug_name && !symbol.end))
         return stub;
     /* Where the two agree, DWARF has the name without the compiler's suffixes. */
     if (debug_name && g_str_has_prefix(symbol.name, debug_name) &&
         strchr(".", symbol.name[strlen(debug_name)]))
         return NULL;
-    return readable_name(symbol.name,
-                         answer->count ? answer->is_ada : symbols_have_ada(namer->symbols));
+    return readable_name(namer, symbol.name, answer);
+}
+
+/* gcc splits a function and inlines one part into the other. Both parts get the one name. */
+static void rename_function(struct debug_answer *answer, const char *name) {
+    const char *old_name = answer->frames[answer->count - 1].function;
+    for (size_t i = 0; i < answer->count; i++) {
+        if (i + 1 == answer->count || (old_name && answer->frames[i].function == old_name))
+            answer->frames[i].function = name;
+    }
+}
+
+bool namer_needs_function_start(struct namer *namer, uint64_t elf_address) {
+    return !symbols_cover(symbols_of(namer), elf_address);
 }
 
 struct source_frames namer_recall(const struct namer *namer, uint64_t elf_address,
@@ -201,17 +209,17 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
                                 uint64_t function_start) {
     struct debug_answer answer;
     answer.count = 0;
-    if (level == SYMBOLS_FULL && debug_info_of(namer, place))
-        debug_info_find(namer->debug_info, elf_address, place.search, &answer);
-    g_autofree char *name = symbol_name(namer, elf_address, function_start, &answer);
+    answer.linker_name = NULL;
+    if (level == SYMBOLS_FULL && debug_info_of(namer, place)) {
+        bool is_in_function = function_start || symbols_cover(symbols_of(namer), elf_address);
+        debug_info_find(namer->debug_info,
+                        (struct debug_query){elf_address, is_in_function, place.search}, &answer);
+    }
+    const char *name = symbol_name(namer, elf_address, function_start, &answer);
     if (answer.count == 0)
         answer.frames[answer.count++] = (struct source_frame){0};
-    if (name)
-        answer.frames[answer.count - 1].function = name;
-    for (size_t i = 0; i < answer.count; i++) {
-        answer.frames[i].function = intern(namer, answer.frames[i].function);
-        answer.frames[i].file = intern(namer, answer.frames[i].file);
-    }
+    if (name && *name)
+        rename_function(&answer, name);
     struct source_frames result = {
         arena_copy(&namer->arena, answer.frames, answer.count * sizeof *answer.frames),
         answer.count};

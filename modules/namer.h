@@ -43,6 +43,9 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
                                 uint64_t elf_address, enum symbol_level level,
                                 uint64_t function_start);
 
+/* False where `namer_find` has no use for `function_start`, which is nearly everywhere. */
+bool namer_needs_function_start(struct namer *namer, uint64_t elf_address);
+
 /* The symbol that holds an address. Its name is valid until the next refresh. */
 bool namer_find_symbol(struct namer *namer, uint64_t elf_address, struct function_symbol *symbol);
 

@@ -83,9 +83,13 @@ static uint64_t alias_cost(const char *name, bool is_local, const char *debug_na
     bool is_old_version = name[length] == '@' && name[length + 1] != '@';
     bool is_debug_name =
         debug_name && strncmp(name, debug_name, length) == 0 && !debug_name[length];
-    uint64_t cost = length == 0 ? UINT8_MAX : MIN(strspn(name, "_"), 2);
+    size_t underscores = g_str_has_prefix(name, "_Z") ? 0 : MIN(strspn(name, "_"), 2);
+    /* Functions that the linker folded together are aliases too. The lines are those of one. */
+    if (is_debug_name && underscores == 0)
+        return 0;
+    uint64_t cost = length == 0 ? 2 : is_local;
+    cost = cost * 3 + underscores;
     cost = cost * 2 + is_old_version;
-    cost = cost * 2 + is_local;
     cost = cost * 2 + !is_debug_name;
     return cost << 32 | length;
 }
@@ -134,6 +138,10 @@ bool symbols_find(const struct symbols *symbols, uint64_t elf_address, struct sy
     const char *name = best_alias(symbols, index, range, elf_address, hints.debug_name);
     *symbol = (struct function_symbol){name, range->start, end};
     return name && name[0] != '\0';
+}
+
+bool symbols_cover(const struct symbols *symbols, uint64_t elf_address) {
+    return range_index_find(&symbols->sized, elf_address, NULL) != NULL;
 }
 
 bool symbols_have_ada(struct symbols *symbols) {

@@ -26,6 +26,9 @@ void symbols_destroy(struct symbols *symbols);
 bool symbols_find(const struct symbols *symbols, uint64_t elf_address, struct symbol_hints hints,
                   struct function_symbol *symbol);
 
+/* Whether an address is within some symbol's size. */
+bool symbols_cover(const struct symbols *symbols, uint64_t elf_address);
+
 /* Whether the module holds Ada, whose mangled names look like C names. */
 bool symbols_have_ada(struct symbols *symbols);
 
