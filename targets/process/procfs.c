@@ -13,6 +13,7 @@ enum {
     STAT_FIELD_FLAGS = 9,
     STAT_FIELD_START_TIME = 22,
     FLAG_KERNEL_THREAD = 0x00200000,
+    MAX_LISTINGS = 4,
 };
 
 static enum thread_state state_of_letter(char letter) {
@@ -72,18 +73,47 @@ static int compare_tids(const void *a, const void *b) {
     return *(const int *)a - *(const int *)b;
 }
 
-bool procfs_list_threads(int process, GArray *tids) {
-    g_array_set_size(tids, 0);
-    DIR *directory = fdopendir(openat(process, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!directory)
-        return false;
+static void append_listing(DIR *directory, GArray *tids) {
     for (const struct dirent *entry; (entry = readdir(directory));) {
         int tid = (int)strtol(entry->d_name, NULL, 10);
         if (tid > 0)
             g_array_append_val(tids, tid);
     }
-    closedir(directory);
+    rewinddir(directory);
+}
+
+static void sort_without_repeats(GArray *tids) {
     g_array_sort(tids, compare_tids);
+    int *tid = (int *)tids->data;
+    size_t count = 0;
+    for (size_t i = 0; i < tids->len; i++) {
+        if (count == 0 || tid[i] != tid[count - 1])
+            tid[count++] = tid[i];
+    }
+    g_array_set_size(tids, count);
+}
+
+/* When threads exit during a listing, the kernel loses its place and skips live ones. A listing
+ * that comes out the same twice is whole. Failing that, several are joined. */
+bool procfs_list_threads(int process, GArray *tids) {
+    g_array_set_size(tids, 0);
+    DIR *directory = fdopendir(openat(process, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!directory)
+        return false;
+    for (size_t listings = 0, previous = 0; listings < MAX_LISTINGS; listings++) {
+        size_t latest = tids->len;
+        append_listing(directory, tids);
+        size_t count = tids->len - latest;
+        int *tid = (int *)tids->data;
+        if (count == 0 || (count == latest - previous &&
+                           memcmp(tid + previous, tid + latest, count * sizeof *tid) == 0)) {
+            g_array_remove_range(tids, 0, latest);
+            break;
+        }
+        previous = latest;
+    }
+    closedir(directory);
+    sort_without_repeats(tids);
     return tids->len > 0;
 }
 
