@@ -2,7 +2,9 @@
 
 enum {
     /* Subjects of one-off questions stay open, so that a repeat is as fast as with a handle. */
-    MAX_ONE_OFF_LANES = 8
+    MAX_ONE_OFF_LANES = 8,
+    MAX_BATCH_REPLY_SIZE = 256 << 20,
+    MAX_SHORT_RESPONSE_SIZE = 4096, /* Those of attach and pause are never withheld. */
 };
 
 /* A single request or a batch, until all of it has been answered. */
@@ -218,12 +220,27 @@ static void advance_lane(struct session *session, const struct job *job) {
     }
 }
 
+/* A batch's reply is held until it is whole, so a short request could take all memory. */
+static void limit_batch_reply(struct job *job) {
+    if (job->has_failed || !job->message->reply ||
+        job->message->reply->len < MAX_BATCH_REPLY_SIZE ||
+        job->response->len < MAX_SHORT_RESPONSE_SIZE)
+        return;
+    struct error error;
+    error_format(&error, ERROR_LIMIT,
+                 "the batch's reply is past the limit of %d MiB; send this request by itself",
+                 MAX_BATCH_REPLY_SIZE >> 20);
+    job_fail(job, &error);
+}
+
 void session_finish_job(struct job *job) {
     struct session *session = job->session;
-    if (job->request.id)
+    if (job->request.id) {
+        limit_batch_reply(job);
         add_to_reply(job->message, job->response);
-    else
+    } else {
         g_string_free(job->response, true);
+    }
     if (job->message)
         release_message(session, job->message);
     if (job->lane)
