@@ -12,6 +12,7 @@ enum {
 struct line {
     const cJSON *frame;
     const char *pc;
+    uint64_t address;
     bool is_inline;
     char *module; /* Set for lines that are shown. */
     char *function;
@@ -48,19 +49,20 @@ void page_print(struct page *page, enum style style, const char *format, ...) {
 
 static int width_of(const char *text) {
     int width = 0;
-    for (; *text; text = g_utf8_next_char(text)) {
+    while (g_ascii_isprint(text[width]))
+        width++;
+    for (text += width; *text; text = g_utf8_next_char(text)) {
         gunichar character = g_utf8_get_char(text);
-        width += character < 0x80                   ? 1
-                 : g_unichar_iszerowidth(character) ? 0
-                                                    : 1 + g_unichar_iswide(character);
+        width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
     }
     return width;
 }
 
 static void print_cell(struct page *page, enum style style, const char *safe_text, int width) {
     append_styled(page, style, safe_text);
-    for (int spaces = MAX(width - width_of(safe_text), 0) + 2; spaces > 0; spaces--)
-        g_string_append_c(page->text, ' ');
+    size_t start = page->text->len;
+    size_t spaces = MAX(width - width_of(safe_text), 0) + 2;
+    memset(g_string_set_size(page->text, start + spaces)->str + start, ' ', spaces);
 }
 
 static bool has_flag(const cJSON *frame, const char *key) {
@@ -73,7 +75,7 @@ static const char *text_or(const cJSON *frame, const char *key, const char *othe
 }
 
 static bool are_alike(const struct line *a, const struct line *b) {
-    return a->is_inline == b->is_inline && strcmp(a->pc, b->pc) == 0;
+    return a->address == b->address && a->is_inline == b->is_inline;
 }
 
 /* Finds the cycle that starts at `lines` and folds the most, at least twice over. Returns its
@@ -162,8 +164,11 @@ void page_print_frames(struct page *page, const cJSON *frames) {
     g_autofree struct line *lines = g_new0(struct line, cJSON_GetArraySize(frames));
     size_t count = 0;
     const cJSON *frame;
-    cJSON_ArrayForEach (frame, frames)
-        lines[count++] = (struct line){frame, text_or(frame, "pc", ""), has_flag(frame, "inline")};
+    cJSON_ArrayForEach (frame, frames) {
+        const char *pc = text_or(frame, "pc", "");
+        lines[count++] =
+            (struct line){frame, pc, strtoull(pc, NULL, 16), has_flag(frame, "inline")};
+    }
 
     struct widths widths = {.number = g_snprintf(NULL, 0, "  #%zu", MAX(count, 1) - 1)};
     for (size_t i = 0; i < count; i += lines[i - 1].folded_count) {

@@ -4,6 +4,11 @@
 #include <stdbool.h>
 
 char *terminal_text(const char *text) {
+    size_t plain_size = 0;
+    while (g_ascii_isprint(text[plain_size]))
+        plain_size++;
+    if (!text[plain_size])
+        return g_memdup2(text, plain_size + 1);
     g_autofree char *valid = g_utf8_make_valid(text, -1);
     GString *out = g_string_sized_new(strlen(valid));
     for (const char *next = valid; *next; next = g_utf8_next_char(next)) {
