@@ -1,0 +1,12 @@
+/* cmocka, with the headers that must come before it. */
+#pragma once
+
+#include <glib.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <cmocka.h>
+
+#define TEST(name) static void name(G_GNUC_UNUSED void **state)
