@@ -16,8 +16,11 @@ static bool search_relocations(const struct elf_image *image, const struct elf_s
         struct elf_symbol_table table = elf_dynamic_symbols(image);
         struct cursor slot = cursor_at(elf_image_view(image, slot_address), 0, image->format);
         *target = (struct plt_target){.resolver_address = addend ? addend : cursor_word(&slot)};
+        struct elf_symbol symbol = elf_symbol_at(&table, index);
         if (index != 0)
-            target->name = bytes_string(table.strings, elf_symbol_at(&table, index).name_offset);
+            target->name = bytes_string(table.strings, symbol.name_offset);
+        if (symbol.section_index != SHN_UNDEF)
+            target->definition_address = symbol.value;
         return true;
     }
     return false;
@@ -28,7 +31,11 @@ bool plt_find_target(const struct elf_image *image, plt_decoder *decoder, uint64
     const struct elf_section *stubs = elf_image_code_section(image, elf_address);
     if (!stubs || !(g_str_has_prefix(stubs->name, ".plt") || strcmp(stubs->name, ".iplt") == 0))
         return false;
-    uint64_t slot_address = decoder(image, stubs, elf_address);
+    return plt_find_slot_target(image, decoder(image, stubs, elf_address), target);
+}
+
+bool plt_find_slot_target(const struct elf_image *image, uint64_t slot_address,
+                          struct plt_target *target) {
     /* Backwards, because the PLT's own relocations follow the far more numerous others. */
     for (size_t i = image->section_count; slot_address && i-- > 0;) {
         const struct elf_section *section = &image->sections[i];

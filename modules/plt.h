@@ -9,9 +9,14 @@ typedef uint64_t plt_decoder(const struct elf_image *image, const struct elf_sec
                              uint64_t elf_address);
 
 struct plt_target {
-    const char *name;          /* Points into the image. NULL for an ifunc of the image's own. */
-    uint64_t resolver_address; /* That ifunc's ELF address. */
+    const char *name;            /* Points into the image. NULL for an ifunc of the image's own. */
+    uint64_t resolver_address;   /* That ifunc's ELF address. */
+    uint64_t definition_address; /* Of the image's own function of that name, or 0. */
 };
 
 bool plt_find_target(const struct elf_image *image, plt_decoder *decoder, uint64_t elf_address,
                      struct plt_target *target);
+
+/* The same for a GOT slot, which code built with -fno-plt calls through. */
+bool plt_find_slot_target(const struct elf_image *image, uint64_t slot_address,
+                          struct plt_target *target);
