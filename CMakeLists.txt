@@ -28,6 +28,7 @@ pkg_check_modules(INFLATE REQUIRED IMPORTED_TARGET libdeflate libzstd liblzma)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
 find_library(IBERTY_LIBRARY iberty REQUIRED)
+find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
 # Each folder is a library that sees its own headers and those of the layers below it, and no
 # others: its include directory holds nothing but a link to the folder.
@@ -45,7 +46,7 @@ endfunction()
 add_layer(support PkgConfig::GLIB Threads::Threads)
 add_layer(cfi support)
 add_layer(modules cfi PkgConfig::ELFUTILS PkgConfig::INFLATE ${IBERTY_LIBRARY})
-add_layer(unwind modules)
+add_layer(unwind modules ${ZYDIS_LIBRARY})
 add_layer(targets unwind rt)
 add_layer(protocol targets PkgConfig::CJSON)
 add_layer(server protocol PkgConfig::UV)

@@ -10,12 +10,13 @@ enum {
     CFI_MAX_RULES = 96
 };
 
-enum cfi_rule_kind {
+enum __attribute__((packed)) cfi_rule_kind {
     CFI_UNDEFINED,        /* The value is lost. */
     CFI_SAME_VALUE,       /* The register is untouched. */
     CFI_AT_CFA,           /* Saved in memory at CFA + offset. */
     CFI_CFA_PLUS,         /* The value is CFA + offset. */
     CFI_REGISTER_PLUS,    /* The value is register `base` + offset. */
+    CFI_AT_REGISTER,      /* The value is the word at register `base` + offset, plus `addend`. */
     CFI_AT_EXPRESSION,    /* Saved in memory at the address that the expression gives. */
     CFI_VALUE_EXPRESSION, /* The value is what the expression gives. */
 };
@@ -24,6 +25,7 @@ struct cfi_rule {
     enum cfi_rule_kind kind;
     uint16_t column;
     uint16_t base;
+    int16_t addend;
     int64_t offset;
     struct bytes expression; /* Points into the table's section. */
 };
@@ -31,6 +33,8 @@ struct cfi_rule {
 enum cfi_source {
     CFI_SOURCE_EH_FRAME,
     CFI_SOURCE_DEBUG_FRAME,
+    CFI_SOURCE_ANALYSIS,
+    CFI_SOURCE_SIGNAL,
 };
 
 struct cfi_row {

@@ -25,6 +25,7 @@ struct address_map {
     struct perf_map perf_map;
     uint64_t perf_map_version;
     struct arena jit_names;
+    struct memo jit_notes;
 };
 
 struct address_map *address_map_create(struct map_source *source, struct module_cache *cache) {
@@ -64,6 +65,7 @@ void address_map_finish_request(struct address_map *map) {
     release_mappings(map);
     g_ptr_array_set_size(map->retired, 0);
     arena_deinit(&map->jit_names);
+    memo_deinit(&map->jit_notes);
     map->requests_until_settled -= map->requests_until_settled > 0;
     map->load_count = 0;
     map->epoch++;
@@ -78,6 +80,14 @@ void address_map_expire(struct address_map *map) {
 
 bool address_map_is_changing(const struct address_map *map) {
     return map->requests_until_settled > 0;
+}
+
+struct reader *address_map_memory(const struct address_map *map) {
+    return map->source->memory;
+}
+
+struct memo *address_map_notes(struct address_map *map) {
+    return &map->jit_notes;
 }
 
 static struct mapping *mapping_at(const struct address_map *map, size_t index) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "modules/mapping.h"
+#include "modules/memo.h"
 
 struct address_map;
 
@@ -32,6 +33,12 @@ struct mapping *address_map_find(struct address_map *map, uint64_t runtime_addre
 /* The row from the tables of the mapping's module, or NULL. */
 const struct cfi_row *address_map_table_row(struct address_map *map, struct mapping *mapping,
                                             uint64_t runtime_address);
+
+/* Reads the target as it is now, for code and pointers to code. Stacks are read elsewhere. */
+struct reader *address_map_memory(const struct address_map *map);
+
+/* For notes on code that is in no module. They last one request, since such code can change. */
+struct memo *address_map_notes(struct address_map *map);
 
 /* Finds the debug files of the mappings that this request has used, waiting a short time for
  * downloads, and sets each one's `names_version`. Call it between finding and naming. */

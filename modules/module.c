@@ -1,7 +1,7 @@
 #include "modules/module.h"
 
+#include "modules/memo.h"
 #include "modules/unwind_tables.h"
-#include "support/address_table.h"
 #include "support/scoped.h"
 
 #include <stdatomic.h>
@@ -16,6 +16,7 @@ struct row_store {
     struct unwind_tables tables;
     struct address_table rows;
     struct arena arena;
+    struct memo notes;
 };
 
 struct module {
@@ -56,6 +57,7 @@ void module_shed(struct module *module) {
         unwind_tables_deinit(&module->store->tables);
         address_table_deinit(&module->store->rows);
         arena_deinit(&module->store->arena);
+        memo_deinit(&module->store->notes);
         g_clear_pointer(&module->store, g_free);
     }
     module->names_size = module->rows_size = 0;
@@ -100,8 +102,8 @@ static struct namer *namer_of(struct module *module) {
 
 static void measure_rows(struct module *module) {
     const struct row_store *store = module->store;
-    module->rows_size =
-        unwind_tables_size(&store->tables) + address_table_size(&store->rows) + store->arena.size;
+    module->rows_size = unwind_tables_size(&store->tables) + address_table_size(&store->rows) +
+                        store->arena.size + memo_size(&store->notes);
 }
 
 const struct cfi_row *module_table_row(struct module *module, uint64_t elf_address) {
@@ -120,6 +122,30 @@ const struct cfi_row *module_table_row(struct module *module, uint64_t elf_addre
         measure_rows(module);
     }
     return row == &no_row ? NULL : row;
+}
+
+const void *module_recall(struct module *module, unsigned kind, uint64_t key) {
+    SCOPED_LOCK(&module->rows_lock);
+    const void *note = memo_recall(&store_of(module)->notes, kind, key);
+    module->row_hits += note != NULL;
+    return note;
+}
+
+const void *module_remember(struct module *module, unsigned kind, uint64_t key, const void *note,
+                            size_t size) {
+    SCOPED_LOCK(&module->rows_lock);
+    note = memo_remember(&store_of(module)->notes, kind, key, note, size);
+    measure_rows(module);
+    return note;
+}
+
+char *module_symbol(struct module *module, uint64_t elf_address, uint64_t *start) {
+    SCOPED_LOCK(&module->names_lock);
+    struct function_symbol symbol;
+    bool found = namer_find_symbol(namer_of(module), elf_address, &symbol);
+    module->names_size = namer_size(module->namer);
+    *start = found ? symbol.start : 0;
+    return found ? g_strdup(symbol.name) : NULL;
 }
 
 bool module_find_more_tables(struct module *module, struct module_place place) {

@@ -29,6 +29,14 @@ const struct elf_image *module_image(const struct module *module);
 /* The row that the module's tables give, or NULL. */
 const struct cfi_row *module_table_row(struct module *module, uint64_t elf_address);
 
+/* The unwinder's own notes on the module's code, as in memo.h. */
+const void *module_recall(struct module *module, unsigned kind, uint64_t key);
+const void *module_remember(struct module *module, unsigned kind, uint64_t key, const void *note,
+                            size_t size);
+
+/* The start of the symbol that holds an address, and its name, which the caller frees. */
+char *module_symbol(struct module *module, uint64_t elf_address, uint64_t *start);
+
 /* Looks for a debug file with a .debug_frame. True if that brought new rows. */
 bool module_find_more_tables(struct module *module, struct module_place place);
 

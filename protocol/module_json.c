@@ -69,6 +69,9 @@ static char *rule_text(const struct cfi_rule *rule, const struct arch *arch) {
         return g_strdup_printf("cfa%+lld", offset);
     case CFI_REGISTER_PLUS:
         return g_strdup_printf("%s%+lld", base, offset);
+    case CFI_AT_REGISTER:
+        return rule->addend ? g_strdup_printf("[%s%+lld]%+d", base, offset, rule->addend)
+                            : g_strdup_printf("[%s%+lld]", base, offset);
     case CFI_AT_EXPRESSION:
         return g_strdup_printf("[expression(%s)]", operations);
     case CFI_VALUE_EXPRESSION:
@@ -86,7 +89,7 @@ static void add_rule(cJSON *object, const char *key, const struct cfi_rule *rule
 
 void json_add_row(cJSON *object, const struct cfi_row *row, const struct arch *arch,
                   uint64_t load_bias) {
-    static const char *const sources[] = {"ehFrame", "debugFrame"};
+    static const char *const sources[] = {"ehFrame", "debugFrame", "analysis", "signal"};
     cJSON_AddStringToObject(object, "source", sources[row->source]);
     json_add_address(object, "from", load_bias + row->start);
     json_add_address(object, "to", load_bias + row->end);

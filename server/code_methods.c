@@ -1,6 +1,7 @@
 #include "protocol/module_json.h"
 #include "protocol/view.h"
 #include "server/methods.h"
+#include "unwind/analysis/analysis.h"
 
 static void add_module(void *list, const struct mapping *mapping,
                        const struct module_report *report) {
@@ -55,6 +56,28 @@ bool run_symbolize(struct method_call *call, struct error *error) {
     return true;
 }
 
+static void add_rule(cJSON *result, const struct target *target, struct mapping *mapping,
+                     uint64_t address) {
+    const struct elf_image *image =
+        mapping && mapping->module ? module_image(mapping->module) : NULL;
+    const struct arch *arch = image ? arch_for_elf(image->machine, image->format) : target->arch;
+    const struct cfi_row *row = address_map_table_row(target->map, mapping, address);
+    uint64_t bias = image ? mapping->load_bias : 0;
+    if (!row && mapping && arch) {
+        struct code code = code_of(arch, target->map, mapping);
+        const struct analysis *analysis = analysis_of(&code, address - bias);
+        row = analysis->count > 0 ? analysis->candidates[0].row : NULL;
+    }
+    if (row) {
+        json_add_row(result, row, arch, bias);
+        return;
+    }
+    cJSON_AddStringToObject(result, "source", "none");
+    cJSON_AddStringToObject(result, "message",
+                            mapping ? "no table covers this address, and analysis finds no caller"
+                                    : "this address is not in code");
+}
+
 bool run_explain(struct method_call *call, struct error *error) {
     (void)error;
     struct address_map *map = call->target->map;
@@ -66,16 +89,7 @@ bool run_explain(struct method_call *call, struct error *error) {
         cJSON_AddStringToObject(result, "module", mapping->module_name);
         json_add_address(result, "offset", address - mapping->load_bias);
     }
-    const struct cfi_row *row = address_map_table_row(map, mapping, address);
-    if (row) {
-        const struct elf_image *image = module_image(mapping->module);
-        json_add_row(result, row, arch_for_elf(image->machine, image->format), mapping->load_bias);
-    } else {
-        cJSON_AddStringToObject(result, "source", "none");
-        cJSON_AddStringToObject(result, "message",
-                                mapping ? "no unwind table covers this address"
-                                        : "this address is not in code");
-    }
+    add_rule(result, call->target, mapping, address);
     json_append_tree(call->out, result);
     return true;
 }

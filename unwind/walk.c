@@ -3,17 +3,12 @@
 #include "support/address_table.h"
 #include "unwind/strategy.h"
 
-/* Tried in this order, afresh for each frame. */
-static const struct {
-    strategy *step;
-    unsigned methods;
-} strategies[] = {
-    {step_by_tables, METHOD_BIT(METHOD_SIGNAL) | METHOD_BIT(METHOD_CFI)},
-    {step_by_frame_chain, METHOD_BIT(METHOD_FRAME_CHAIN)},
+enum {
+    SEARCH_BUDGET = 1 << 20
 };
 
 struct walk {
-    const struct walk_subject *subject;
+    struct walker walker;
     const struct walk_options *options;
     struct stack *stack;
     size_t kept_count;
@@ -75,50 +70,37 @@ static bool was_seen(struct walk *walk, const struct frame *frame) {
     return address_table_get(&walk->seen, frame_key(frame)) != NULL;
 }
 
-static void locate(const struct walk_subject *subject, struct frame_state *state) {
-    state->frame.pc = state->registers.values[subject->arch->pc_slot];
-    state->frame.sp = state->registers.values[subject->arch->sp_slot];
-    state->frame.mapping = address_map_find(subject->map, frame_address(&state->frame));
-}
-
-static struct step find_caller(struct walk *walk, const struct frame_state *callee,
-                               struct frame_state *caller) {
-    for (size_t i = 0; i < G_N_ELEMENTS(strategies); i++) {
-        if (!(strategies[i].methods & walk->options->methods))
-            continue;
-        caller->frame = (struct frame){0};
-        struct step step = strategies[i].step(walk->subject, callee, caller);
-        walk->stack->lacked_register |= step.outcome == STEP_LACKS_REGISTER;
-        if (step.outcome == STEP_OUTERMOST || step.outcome == STEP_UNREADABLE)
-            return step;
-        if (step.outcome != STEP_FOUND ||
-            !(METHOD_BIT(caller->frame.method) & walk->options->methods))
-            continue;
-        locate(walk->subject, caller);
-        if (!caller->frame.is_after_call || caller->frame.mapping)
-            return step;
-        if (caller->frame.pc == 0)
-            return (struct step){.outcome = STEP_OUTERMOST};
+static enum end_reason end_of(struct step step) {
+    switch (step.outcome) {
+    case STEP_OUTERMOST:
+    case STEP_ENDS_AT_ZERO:
+        return END_OUTERMOST;
+    case STEP_UNREADABLE:
+        return END_UNREADABLE;
+    default:
+        return END_NO_RULE;
     }
-    return (struct step){.outcome = STEP_NO_ANSWER};
 }
 
 static enum end_reason run(struct walk *walk, const struct registers *registers) {
     struct stack *stack = walk->stack;
-    struct frame_state states[2] = {{.frame.method = METHOD_CONTEXT, .registers = *registers}};
-    locate(walk->subject, &states[0]);
+    struct frame_state states[2] = {{.registers = *registers}};
+    state_locate(&walk->walker, &states[0], METHOD_CONTEXT, false);
+    /* After a guess that recovers no registers, those at the start make no difference. */
+    bool *lacked_register = &stack->lacked_register;
     for (;;) {
         struct frame_state *callee = &states[stack->count % 2];
         struct frame_state *caller = &states[1 - stack->count % 2];
         if (walk->kept_count == walk->options->max_frames || stack->count == WALK_MAX_FRAMES)
             return END_LIMIT;
         append(walk, callee);
-        struct step step = find_caller(walk, callee, caller);
+        struct step step =
+            step_to_caller(&walk->walker, walk->options->methods, callee, caller, lacked_register);
         stack->unreadable_address = step.unreadable_address;
         if (step.outcome != STEP_FOUND)
-            return step.outcome == STEP_OUTERMOST    ? END_OUTERMOST
-                   : step.outcome == STEP_UNREADABLE ? END_UNREADABLE
-                                                     : END_NO_RULE;
+            return end_of(step);
+        if (caller->frame.method >= METHOD_FRAME_CHAIN)
+            lacked_register = NULL;
         if (caller->frame.method == METHOD_SIGNAL) {
             /* The kernel made this return address, and no call stands before it. */
             stack->frames[stack->count - 1].is_trampoline = true;
@@ -132,7 +114,8 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
 void walk_stack(const struct walk_subject *subject, const struct walk_options *options,
                 const struct registers *registers, struct stack *stack) {
     stack_deinit(stack);
-    struct walk walk = {.subject = subject, .options = options, .stack = stack};
+    struct walk walk = {
+        {subject->arch, subject->map, subject->memory, SEARCH_BUDGET}, options, stack};
     stack->end = run(&walk, registers);
     address_table_deinit(&walk.seen);
 }

@@ -1,8 +1,9 @@
 #include "unwind/arch/arch.h"
 
 extern const struct arch arch_x86_64;
+extern const struct arch arch_i386;
 
-const struct arch *const architectures[] = {&arch_x86_64, NULL};
+const struct arch *const architectures[] = {&arch_x86_64, &arch_i386, NULL};
 
 const struct arch *arch_for_elf(uint16_t machine, struct data_format format) {
     for (const struct arch *const *arch = architectures; *arch; arch++) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "modules/plt.h"
+#include "unwind/arch/instruction.h"
 #include "unwind/registers.h"
 
 struct arch_register {
@@ -35,11 +36,35 @@ enum {
 };
 
 struct syscall_convention {
+    int number_slot;
+    int exit_number; /* Of the call that ends one thread. */
     int argument_slots[SYSCALL_ARGUMENTS];
     int result_slot;
     int number_index; /* In the NT_PRSTATUS register set. */
     const struct fragile_syscall *fragile;
     size_t fragile_count;
+};
+
+struct call_convention {
+    int return_address_size; /* The bytes that a call pushes. */
+    int alignment;           /* Of sp at a call to code that the compiler cannot see. */
+    int hidden_pop;          /* The bytes of arguments that some callees pop for their callers. */
+    const uint8_t *sizes;    /* Of call instructions, likeliest first. Ends with 0. */
+};
+
+/* Where the kernel saves the interrupted registers when it runs a signal handler. */
+struct signal_frame_layout {
+    int return_syscall;
+    int offset;          /* From sp at that system call to the first register. */
+    const int8_t *slots; /* One for each word from there; NO_SLOT for those that we skip. */
+    size_t slot_count;
+};
+
+/* Code that a fiber's first function returns to, although no call precedes it. */
+struct fiber_base {
+    size_t size_before; /* How much of the pattern precedes the return address. */
+    size_t size;
+    int16_t pattern[8]; /* Bytes; -1 matches any. */
 };
 
 struct arch {
@@ -56,7 +81,13 @@ struct arch {
     size_t prstatus_size;
     size_t red_zone; /* Bytes below sp that may be in use. */
 
+    instruction_decoder *decode;
+    struct call_convention calls;
     struct frame_chain_layout frame_chain;
+    const struct signal_frame_layout *signal_frames;
+    size_t signal_frame_count;
+    const struct fiber_base *fiber_bases;
+    size_t fiber_base_count;
     struct syscall_convention syscalls;
     plt_decoder *decode_plt;
 };

@@ -3,4 +3,6 @@
 
 #include "unwind/arch/arch.h"
 
+instruction_decoder x86_decode;
 plt_decoder x86_decode_plt;
+extern const uint8_t x86_call_sizes[];

@@ -52,6 +52,21 @@ static const struct fragile_syscall fragile_syscalls[] = {
     {307, TIMEOUT_HIDDEN, 0},       /* sendmmsg */
 };
 
+static const int8_t sigcontext[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
+                                    RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP};
+
+/* sp points at a ucontext, whose flags, link and stack come before the registers. */
+static const struct signal_frame_layout signal_frames[] = {
+    {15, 40, sigcontext, G_N_ELEMENTS(sigcontext)}, /* rt_sigreturn */
+};
+
+static const struct fiber_base fiber_bases[] = {
+    {0,
+     7,
+     {0x48, 0x89, 0xdc, 0x48, 0x8b, 0x3c, 0x24}}, /* makecontext: mov rsp, rbx; mov rdi, [rsp] */
+    {1, 7, {0x90, 0xe8, -1, -1, -1, -1, 0x90}},   /* Go's goexit: nop; call; nop */
+};
+
 const struct arch arch_x86_64 = {
     .name = "x86_64",
     .elf_machine = EM_X86_64,
@@ -65,8 +80,16 @@ const struct arch arch_x86_64 = {
                        SLOT_BIT(R14) | SLOT_BIT(R15),
     .prstatus_size = 27 * sizeof(uint64_t),
     .red_zone = 128,
+    .decode = x86_decode,
+    .calls = {.return_address_size = 8, .alignment = 16, .sizes = x86_call_sizes},
+    .signal_frames = signal_frames,
+    .signal_frame_count = G_N_ELEMENTS(signal_frames),
+    .fiber_bases = fiber_bases,
+    .fiber_base_count = G_N_ELEMENTS(fiber_bases),
     .frame_chain = {.link_offset = 0, .return_offset = 8, .caller_sp_offset = 16},
-    .syscalls = {.argument_slots = {RDI, RSI, RDX, R10, R8, R9},
+    .syscalls = {.number_slot = RAX,
+                 .exit_number = 60,
+                 .argument_slots = {RDI, RSI, RDX, R10, R8, R9},
                  .result_slot = RAX,
                  .number_index = 15,
                  .fragile = fragile_syscalls,

@@ -46,6 +46,10 @@ static inline struct cfi_result evaluate(const struct cfi_frame *frame, const st
         return register_plus(frame, rule->column, 0);
     case CFI_REGISTER_PLUS:
         return register_plus(frame, rule->base, rule->offset);
+    case CFI_AT_REGISTER: {
+        struct cfi_result word = load(frame, register_plus(frame, rule->base, rule->offset));
+        return word.outcome == CFI_OK ? sum(frame, word.value, rule->addend) : word;
+    }
     case CFI_AT_EXPRESSION:
         return load(frame, cfi_evaluate(rule->expression, frame, cfa));
     case CFI_VALUE_EXPRESSION:
@@ -58,22 +62,21 @@ static inline struct cfi_result evaluate(const struct cfi_frame *frame, const st
 static struct step failure(struct cfi_result result) {
     if (result.outcome == CFI_UNREADABLE)
         return (struct step){STEP_UNREADABLE, result.value};
-    return (struct step){.outcome = result.outcome == CFI_UNKNOWN_REGISTER ? STEP_LACKS_REGISTER
-                                                                           : STEP_NO_ANSWER};
+    return result.outcome == CFI_UNKNOWN_REGISTER ? STEP(LACKS_REGISTER) : STEP(NO_ANSWER);
 }
 
-struct step step_by_row(const struct walk_subject *subject, const struct cfi_row *row,
+struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum frame_method method,
                         const struct frame_state *callee, struct frame_state *caller) {
-    const struct arch *arch = subject->arch;
+    const struct arch *arch = walker->arch;
     const struct mapping *mapping = callee->frame.mapping;
     const struct evaluation evaluation = {
-        {arch->format, subject->memory, mapping ? mapping->load_bias : 0, read_register},
+        {arch->format, walker->memory, mapping ? mapping->load_bias : 0, read_register},
         arch,
         &callee->registers};
     const struct cfi_frame *frame = &evaluation.frame;
     const struct cfi_rule *return_rule = cfi_row_rule(row, row->return_column);
     if (return_rule && return_rule->kind == CFI_UNDEFINED)
-        return (struct step){.outcome = STEP_OUTERMOST};
+        return STEP(OUTERMOST);
     struct cfi_result cfa = evaluate(frame, &row->cfa, NULL);
     if (cfa.outcome != CFI_OK)
         return failure(cfa);
@@ -82,7 +85,7 @@ struct step step_by_row(const struct walk_subject *subject, const struct cfi_row
     bool is_untouched = !return_rule || return_rule->kind == CFI_SAME_VALUE;
     if (is_untouched &&
         (callee->frame.is_after_call || arch_slot(arch, row->return_column) == arch->pc_slot))
-        return (struct step){.outcome = STEP_NO_ANSWER};
+        return STEP(NO_ANSWER);
     struct cfi_result pc = is_untouched ? register_plus(frame, row->return_column, 0)
                                         : evaluate(frame, return_rule, &cfa.value);
     if (pc.outcome != CFI_OK)
@@ -105,16 +108,6 @@ struct step step_by_row(const struct walk_subject *subject, const struct cfi_row
             registers->known &= ~SLOT_BIT(slot);
     }
     registers_set(registers, arch->pc_slot, pc.value);
-    caller->frame.is_after_call = !row->signal_frame;
-    return (struct step){.outcome = STEP_FOUND};
-}
-
-struct step step_by_tables(const struct walk_subject *subject, const struct frame_state *callee,
-                           struct frame_state *caller) {
-    const struct cfi_row *row =
-        address_map_table_row(subject->map, callee->frame.mapping, frame_address(&callee->frame));
-    if (!row)
-        return (struct step){.outcome = STEP_NO_ANSWER};
-    caller->frame.method = row->signal_frame ? METHOD_SIGNAL : METHOD_CFI;
-    return step_by_row(subject, row, callee, caller);
+    state_locate(walker, caller, row->signal_frame ? METHOD_SIGNAL : method, !row->signal_frame);
+    return pc.value == 0 && !row->signal_frame ? STEP(ENDS_AT_ZERO) : STEP(FOUND);
 }

@@ -1,0 +1,89 @@
+#include "unwind/analysis/analysis.h"
+
+#include "unwind/analysis/entry.h"
+#include "unwind/analysis/explorer.h"
+#include "unwind/analysis/forward.h"
+#include "unwind/analysis/function_map.h"
+
+enum {
+    MAX_ENTRY_POINT_SIZE = 512
+};
+
+static void add(struct analysis *analysis, const struct code *code, uint64_t address,
+                const struct layout *layout, enum candidate_trust trust) {
+    for (enum cfa_form form = 0; form < CFA_FORMS && analysis->count < MAX_CANDIDATES; form++) {
+        struct cfi_row row;
+        if (!layout_to_row(layout, form, code->arch, &row))
+            continue;
+        row.start = address;
+        row.end = address + 1;
+        analysis->candidates[analysis->count++] =
+            (struct candidate){code_keep_row(code, &row), trust};
+    }
+}
+
+static bool is_entry_point(const struct code *code, uint64_t address) {
+    const struct elf_image *image = code_image(code);
+    if (!image || !image->entry_address || address - image->entry_address >= MAX_ENTRY_POINT_SIZE)
+        return false;
+    /* Only its first straight run counts: what follows its last call is another function. */
+    struct instruction instruction;
+    uint64_t next = image->entry_address;
+    for (; next < address && code_decode(code, next, &instruction); next += instruction.size) {
+        if (instruction.flow != FLOW_NEXT &&
+            !(instruction.flow == FLOW_CALL && instruction.is_helper_call))
+            return false;
+    }
+    /* A library's entry point may be any function, which has a caller. */
+    struct layout layout;
+    unsigned doubt;
+    return next == address &&
+           !(analyse_forward(code, image->entry_address, &layout, &doubt) && doubt < DOUBT_GUESS &&
+             layout.cfa[CFA_BY_SP].offset == code->arch->calls.return_address_size);
+}
+
+static void analyse(struct analysis *analysis, const struct code *code, uint64_t address) {
+    struct layout forward;
+    struct layout from_entry;
+    unsigned doubt;
+    bool has_forward = analyse_forward(code, address, &forward, &doubt);
+    enum entry_trust entry_trust = analyse_from_entry(code, address, &from_entry);
+    if (has_forward && entry_trust != ENTRY_NOT_FOUND && layouts_agree(&forward, &from_entry)) {
+        bool is_proven = entry_trust == ENTRY_PROVEN;
+        enum candidate_trust trust =
+            is_proven || doubt < DOUBT_PADDED_CALL ? TRUST_CERTAIN : TRUST_LIKELY;
+        add(analysis, code, address, is_proven || doubt >= DOUBT_GUESS ? &from_entry : &forward,
+            trust);
+        if (!is_proven && doubt < DOUBT_GUESS && layout_has(&forward, CFA_BY_FRAME))
+            add(analysis, code, address, &from_entry, TRUST_GUESS);
+        return;
+    }
+    enum candidate_trust forward_trust = doubt >= DOUBT_GUESS ? TRUST_GUESS : TRUST_LIKELY;
+    bool is_forward_first = entry_trust != ENTRY_PROVEN || doubt == 0;
+    if (has_forward && is_forward_first)
+        add(analysis, code, address, &forward,
+            doubt == 0 && entry_trust != ENTRY_PROVEN ? TRUST_CERTAIN : forward_trust);
+    if (entry_trust != ENTRY_NOT_FOUND)
+        add(analysis, code, address, &from_entry,
+            entry_trust == ENTRY_PROVEN ? TRUST_LIKELY : TRUST_GUESS);
+    if (has_forward && !is_forward_first)
+        add(analysis, code, address, &forward, forward_trust);
+}
+
+const struct analysis *analysis_of(const struct code *code, uint64_t address) {
+    const struct analysis *known = code_recall(code, NOTE_ANALYSIS, address);
+    if (known)
+        return known;
+    struct analysis analysis = {.is_outermost = is_entry_point(code, address)};
+    if (!analysis.is_outermost)
+        analyse(&analysis, code, address);
+    return code_remember(code, NOTE_ANALYSIS, address, &analysis, sizeof analysis);
+}
+
+void analysis_entry_row(const struct arch *arch, struct cfi_row *row) {
+    struct machine machine;
+    struct layout layout;
+    machine_init(&machine, arch);
+    layout_since_entry(&layout, &machine);
+    layout_to_row(&layout, CFA_BY_SP, arch, row);
+}

@@ -1,0 +1,15 @@
+/* Finds a frame's layout from the start of its function, which it looks for by symbol and then by
+ * searching backward. This covers the code that reaches no exit. */
+#pragma once
+
+#include "unwind/analysis/layout.h"
+#include "unwind/code.h"
+
+enum entry_trust {
+    ENTRY_NOT_FOUND,
+    ENTRY_GUESSED, /* The start is doubtful, or no path leads from it to the address. */
+    ENTRY_PROVEN,
+};
+
+enum entry_trust analyse_from_entry(const struct code *code, uint64_t address,
+                                    struct layout *layout);

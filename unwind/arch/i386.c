@@ -1,0 +1,90 @@
+#include "unwind/arch/x86.h"
+
+/* Slots are the DWARF numbers. */
+enum {
+    EAX,
+    ECX,
+    EDX,
+    EBX,
+    ESP,
+    EBP,
+    ESI,
+    EDI,
+    EIP,
+};
+
+static const struct arch_register registers[] = {
+    {"eax", EAX, 6}, {"ecx", ECX, 1}, {"edx", EDX, 2}, {"ebx", EBX, 0},  {"esp", ESP, 15},
+    {"ebp", EBP, 5}, {"esi", ESI, 3}, {"edi", EDI, 4}, {"eip", EIP, 12},
+};
+
+static const struct fragile_syscall fragile_syscalls[] = {
+    {256, TIMEOUT_MILLISECONDS, 3}, /* epoll_wait */
+    {319, TIMEOUT_MILLISECONDS, 3}, /* epoll_pwait */
+    {441, TIMEOUT_POINTER, 3},      /* epoll_pwait2 */
+    {177, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait */
+    {421, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait_time64 */
+    {420, TIMEOUT_POINTER, 3},      /* semtimedop_time64 */
+    {117, TIMEOUT_POINTER, 5},      /* ipc */
+    {247, TIMEOUT_POINTER, 4},      /* io_getevents */
+    {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
+    {3, TIMEOUT_HIDDEN, 0},         /* read */
+    {4, TIMEOUT_HIDDEN, 0},         /* write */
+    {145, TIMEOUT_HIDDEN, 0},       /* readv */
+    {146, TIMEOUT_HIDDEN, 0},       /* writev */
+    {102, TIMEOUT_HIDDEN, 0},       /* socketcall */
+    {362, TIMEOUT_HIDDEN, 0},       /* connect */
+    {364, TIMEOUT_HIDDEN, 0},       /* accept4 */
+    {369, TIMEOUT_HIDDEN, 0},       /* sendto */
+    {370, TIMEOUT_HIDDEN, 0},       /* sendmsg */
+    {371, TIMEOUT_HIDDEN, 0},       /* recvfrom */
+    {372, TIMEOUT_HIDDEN, 0},       /* recvmsg */
+    {337, TIMEOUT_HIDDEN, 0},       /* recvmmsg */
+    {345, TIMEOUT_HIDDEN, 0},       /* sendmmsg */
+};
+
+/* After the four segment registers. The two gaps are the trap number and its error code. */
+static const int8_t sigcontext[] = {EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, NO_SLOT, NO_SLOT, EIP};
+
+static const struct signal_frame_layout signal_frames[] = {
+    /* sigreturn: the trampoline has popped the signal number, so sp points at the sigcontext. */
+    {119, 16, sigcontext, G_N_ELEMENTS(sigcontext)},
+    /* rt_sigreturn: three arguments, a siginfo, and the head of a ucontext come first. */
+    {173, 12 + 128 + 20 + 16, sigcontext, G_N_ELEMENTS(sigcontext)},
+};
+
+static const struct fiber_base fiber_bases[] = {
+    {0, 3, {0x8d, 0x24, 0x9c}},                 /* makecontext: lea esp, [esp + ebx * 4] */
+    {1, 7, {0x90, 0xe8, -1, -1, -1, -1, 0x90}}, /* Go's goexit: nop; call; nop */
+};
+
+const struct arch arch_i386 = {
+    .name = "i386",
+    .elf_machine = EM_386,
+    .format = {.word_size = 4},
+    .registers = registers,
+    .register_count = G_N_ELEMENTS(registers),
+    .pc_slot = EIP,
+    .sp_slot = ESP,
+    .fp_slot = EBP,
+    .preserved_slots = SLOT_BIT(EBX) | SLOT_BIT(EBP) | SLOT_BIT(ESI) | SLOT_BIT(EDI),
+    .prstatus_size = 17 * sizeof(uint32_t),
+    /* Nothing is kept there, but in an epilogue the CFI still points at registers just popped. */
+    .red_zone = 32,
+    .decode = x86_decode,
+    /* A function that returns a struct pops the pointer to it. */
+    .calls = {.return_address_size = 4, .alignment = 16, .hidden_pop = 4, .sizes = x86_call_sizes},
+    .frame_chain = {.link_offset = 0, .return_offset = 4, .caller_sp_offset = 8},
+    .signal_frames = signal_frames,
+    .signal_frame_count = G_N_ELEMENTS(signal_frames),
+    .fiber_bases = fiber_bases,
+    .fiber_base_count = G_N_ELEMENTS(fiber_bases),
+    .syscalls = {.number_slot = EAX,
+                 .exit_number = 1,
+                 .argument_slots = {EBX, ECX, EDX, ESI, EDI, EBP},
+                 .result_slot = EAX,
+                 .number_index = 11,
+                 .fragile = fragile_syscalls,
+                 .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+    .decode_plt = x86_decode_plt,
+};

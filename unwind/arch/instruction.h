@@ -1,0 +1,69 @@
+/* What an instruction does, as far as a stack walk cares: to sp, to the registers that a callee
+ * saves, and to the flow of control. Each architecture decodes into this; the analysis is shared.
+ */
+#pragma once
+
+#include "support/cursor.h"
+
+struct arch;
+
+enum {
+    MAX_EFFECTS = 3,
+    MAX_INSTRUCTION_SIZE = 16,
+};
+
+/* `base` NO_SLOT stands for zero. */
+struct effect {
+    enum {
+        EFFECT_SET,      /* slot = base + offset */
+        EFFECT_LOAD,     /* slot = the word at base + offset */
+        EFFECT_STORE,    /* The word at base + offset = slot, which may be NO_SLOT for anything. */
+        EFFECT_SUBTRACT, /* slot -= base */
+        EFFECT_COMPARE,  /* slot with base, for the branch that follows. */
+    } kind;
+    int slot;
+    int base;
+    int64_t offset;
+};
+
+enum flow {
+    FLOW_NEXT,
+    FLOW_CALL,
+    FLOW_JUMP,
+    FLOW_BRANCH,
+    FLOW_RETURN,
+    FLOW_TRAP, /* Control never gets past it. */
+};
+
+enum target_kind {
+    TARGET_DIRECT, /* `target` is where it goes. */
+    TARGET_SLOT,   /* It goes to the function whose address is at `target`; 0 if that is unknown. */
+    TARGET_COMPUTED, /* A function pointer, or a case of a switch. */
+};
+
+struct instruction {
+    uint64_t address;
+    size_t size;
+    enum flow flow;
+    enum target_kind target_kind;
+    uint64_t target;
+    /* In order. A call or return leaves out the return address, which the convention covers. */
+    struct effect effects[MAX_EFFECTS];
+    size_t effect_count;
+    uint64_t clobbered_slots; /* Written with anything, after the effects. */
+    int popped_size;          /* The arguments that a return pops. */
+    bool is_padding;
+    bool enters_kernel;
+    bool is_taken_if_unequal;
+    bool is_helper_call; /* It returns, and does nothing but the effects above. */
+};
+
+/* Lets a decoder look at code, also beside the instruction and at its target. */
+struct code_viewer {
+    /* From `address` on: at least MAX_INSTRUCTION_SIZE bytes, unless the code ends sooner. */
+    struct bytes (*view)(const struct code_viewer *viewer, uint64_t address);
+};
+
+/* False if the bytes are no instruction. */
+typedef bool instruction_decoder(const struct arch *arch, const struct code_viewer *viewer,
+                                 uint64_t address, struct instruction *instruction);

@@ -1,0 +1,59 @@
+/* The code of one mapping, and the notes that have been made on it.
+ *
+ * A module's code is read from its image and addressed as its file numbers it, so its notes serve
+ * every target. JIT code is read from the target, at its runtime addresses, and its notes are
+ * dropped with the request: they must not outlive the bytes. */
+#pragma once
+
+#include "modules/address_map.h"
+#include "unwind/arch/arch.h"
+
+struct code {
+    struct code_viewer viewer;
+    const struct arch *arch;
+    struct address_map *map;
+    struct mapping *mapping;
+    uint64_t bias; /* Runtime address minus code address. */
+};
+
+enum note_kind {
+    NOTE_RETURN_SITE,
+    NOTE_INTERRUPTED_SITE,
+    NOTE_ANALYSIS,
+    NOTE_LEARNED_ROW,
+    NOTE_ROW,
+    NOTE_DESTINATION,
+    NOTE_CALLEE,
+    NOTE_HIDDEN_POP,
+    NOTE_BLOCK_HEADS,
+    NOTE_ENTRY,
+    NOTE_FUNCTION_MAP,
+    NOTE_JIT_PAGE,
+    NOTE_KINDS,
+};
+
+struct code code_of(const struct arch *arch, struct address_map *map, struct mapping *mapping);
+
+/* The module's image, or NULL for JIT code. */
+const struct elf_image *code_image(const struct code *code);
+
+/* As code_viewer's `view`. No bytes if the address is not in this code. */
+struct bytes code_view(const struct code *code, uint64_t address);
+
+static inline bool code_decode(const struct code *code, uint64_t address,
+                               struct instruction *instruction) {
+    return code->arch->decode(code->arch, &code->viewer, address, instruction);
+}
+
+/* Finds a call that ends just before `return_address`. */
+bool code_find_call(const struct code *code, uint64_t return_address, struct instruction *call);
+
+/* A note lasts at least until the request ends. */
+const void *code_recall(const struct code *code, enum note_kind kind, uint64_t key);
+const void *code_remember(const struct code *code, enum note_kind kind, uint64_t key,
+                          const void *note, size_t size);
+
+static inline const struct cfi_row *code_keep_row(const struct code *code,
+                                                  const struct cfi_row *row) {
+    return code_remember(code, NOTE_ROW, 0, row, cfi_row_size(row));
+}

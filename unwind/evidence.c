@@ -1,0 +1,104 @@
+#include "unwind/evidence.h"
+
+#include "unwind/analysis/function_map.h"
+
+enum {
+    TRIAL_DISTANCE = 256 << 10,
+    TRIAL_METHODS = METHOD_BIT(METHOD_SIGNAL) | METHOD_BIT(METHOD_CFI) |
+                    METHOD_BIT(METHOD_ANALYSIS) | METHOD_BIT(METHOD_FRAME_CHAIN),
+};
+
+/* The runtime address that the caller's call goes to, or 0. */
+static uint64_t find_target(struct walker *walker, const struct frame_state *caller,
+                            bool follows_slots) {
+    const struct site *site = caller->site;
+    uint64_t target = state_code(walker, caller).bias + site->target;
+    if (site->target_kind == TARGET_DIRECT)
+        return target;
+    bool is_known =
+        site->target_kind == TARGET_SLOT && site->target && follows_slots &&
+        reader_word(address_map_memory(walker->map), target, walker->arch->format, &target);
+    if (!is_known)
+        return 0;
+    /* A variable that holds a function's address may have changed since the call. The GOT has not.
+     */
+    const struct elf_image *image = code_image(&(struct code){.mapping = caller->frame.mapping});
+    struct plt_target import;
+    return image && plt_find_slot_target(image, site->target, &import) && import.name ? target : 0;
+}
+
+enum fit call_fit(struct walker *walker, const struct frame_state *callee,
+                  const struct frame_state *caller, bool follows_slots, struct layout *layout) {
+    if (layout)
+        *layout = (struct layout){0};
+    uint64_t target = callee->site ? find_target(walker, caller, follows_slots) : 0;
+    if (!target)
+        return FIT_MAYBE;
+    const struct cfi_row *row = callee->site->table_row;
+    if (row && !layout && callee->frame.mapping->load_bias + row->function_start == target)
+        return FIT_YES;
+    struct mapping *mapping = address_map_find(walker->map, target);
+    if (!mapping || !mapping->module) /* JIT code is patched, and jumps between regions. */
+        return FIT_MAYBE;
+    struct code code = code_of(walker->arch, walker->map, mapping);
+    const struct function_map *map = function_map_of(&code, target - code.bias);
+    if (mapping->module == callee->frame.mapping->module &&
+        mapping->load_bias == callee->frame.mapping->load_bias) {
+        if (function_map_find(map, callee->site->instruction_address, layout) ||
+            (row && function_map_find(map, row->function_start, NULL)))
+            return FIT_YES;
+    }
+    return map->has_computed_jump || map->has_unknown_tail_call || map->is_partial ? FIT_MAYBE
+                                                                                   : FIT_NO;
+}
+
+static enum trial run_trial(struct walker *walker, const struct frame_state *state) {
+    struct frame_state states[2] = {*state};
+    for (size_t count = 0; walker->search_budget > 0; count++, walker->search_budget--) {
+        const struct frame_state *callee = &states[count % 2];
+        struct frame_state *caller = &states[1 - count % 2];
+        struct step step = step_to_caller(walker, TRIAL_METHODS, callee, caller, NULL);
+        if (step.outcome == STEP_OUTERMOST)
+            return callee->site->base == BASE_OF_FIBER ? TRIAL_FIBER_BASE : TRIAL_THREAD_BASE;
+        if (step.outcome == STEP_ENDS_AT_ZERO)
+            return TRIAL_FIBER_BASE;
+        if (step.outcome != STEP_FOUND)
+            return count == 0 ? TRIAL_BROKEN_AT_ONCE : TRIAL_BROKEN_LATER;
+        if (caller->frame.is_after_call && call_fit(walker, callee, caller, true, NULL) == FIT_NO)
+            return TRIAL_MISFIT;
+        if (caller->frame.sp - state->frame.sp > TRIAL_DISTANCE &&
+            caller->frame.method != METHOD_SIGNAL && count >= 2)
+            return TRIAL_THREAD_BASE;
+    }
+    return TRIAL_BROKEN_AT_ONCE;
+}
+
+enum trial try_callers(struct walker *walker, const struct frame_state *state) {
+    if (walker->is_on_trial)
+        return TRIAL_THREAD_BASE; /* The trial that is under way will find out. */
+    walker->is_on_trial = true;
+    enum trial outcome = run_trial(walker, state);
+    walker->is_on_trial = false;
+    return outcome;
+}
+
+const struct analysis *state_analysis(struct walker *walker, const struct frame_state *state) {
+    static const struct analysis nothing;
+    if (!state->site)
+        return &nothing;
+    struct code code = state_code(walker, state);
+    return analysis_of(&code, state->site->instruction_address);
+}
+
+struct step step_by_certain_row(struct walker *walker, const struct frame_state *callee,
+                                struct frame_state *caller) {
+    const struct analysis *analysis = state_analysis(walker, callee);
+    struct step step = STEP(NO_ANSWER);
+    /* The last is by sp where there is a choice, and a frame pointer can be part of the damage. */
+    for (size_t i = analysis->count; i-- > 0 && step.outcome > STEP_ENDS_AT_ZERO;) {
+        if (analysis->candidates[i].trust == TRUST_CERTAIN)
+            step =
+                step_by_row(walker, analysis->candidates[i].row, METHOD_ANALYSIS, callee, caller);
+    }
+    return step;
+}

@@ -1,0 +1,43 @@
+/* Tests of a proposed caller against the code and the live stack. */
+#pragma once
+
+#include "unwind/analysis/analysis.h"
+#include "unwind/analysis/layout.h"
+#include "unwind/strategy.h"
+
+/* Whether a return could go to the caller at all: it is in code, just after a call or at one of the
+ * honest exceptions, and its frame is not below the callee's. */
+static inline bool is_plausible(const struct frame_state *callee,
+                                const struct frame_state *caller) {
+    return caller->site && caller->site->may_be_returned_to && caller->frame.sp >= callee->frame.sp;
+}
+
+enum fit {
+    FIT_NO,    /* The caller's call cannot have led to the callee's code. */
+    FIT_MAYBE, /* It calls through a pointer, or a function that jumps through one. */
+    FIT_YES,
+};
+
+/* With `follows_slots`, a call to another module is looked up in the target's GOT. On FIT_YES by
+ * way of the target's code, `layout` is the callee's as seen from there; otherwise it is not known.
+ * It may be NULL. */
+enum fit call_fit(struct walker *walker, const struct frame_state *callee,
+                  const struct frame_state *caller, bool follows_slots, struct layout *layout);
+
+/* Where walking on from a frame leads. Stale frames in dead stack space often lead from one to the
+ * next, but where they meet the live stack, the call there is to some other function. */
+enum trial {
+    TRIAL_MISFIT,
+    TRIAL_BROKEN_AT_ONCE,
+    TRIAL_BROKEN_LATER,
+    TRIAL_FIBER_BASE,  /* Or a zero return address. */
+    TRIAL_THREAD_BASE, /* Or so far up that the frames cannot all be stale. */
+};
+
+enum trial try_callers(struct walker *walker, const struct frame_state *state);
+
+const struct analysis *state_analysis(struct walker *walker, const struct frame_state *state);
+
+/* The step by a row that analysis is certain of, whatever return address it gives. */
+struct step step_by_certain_row(struct walker *walker, const struct frame_state *callee,
+                                struct frame_state *caller);

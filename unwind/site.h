@@ -1,0 +1,36 @@
+/* What the code around a frame's pc says, whatever is on the stack. It is kept with the code, so a
+ * warm frame takes one look-up. */
+#pragma once
+
+#include "unwind/code.h"
+
+enum {
+    NO_SYSCALL = -1,
+    SYSCALL_IN_REGISTER = -2, /* Its number has already been loaded. */
+};
+
+struct site {
+    const struct cfi_row *table_row; /* NULL if the tables had none when the site was made. */
+    uint64_t instruction_address;    /* The frame's current instruction; for a return, the call. */
+
+    /* For a return address. */
+    bool follows_call;
+    bool may_be_returned_to;      /* It follows a call, or is one of the honest exceptions. */
+    enum target_kind target_kind; /* A call to a PLT stub counts as one through the stub's slot. */
+    uint64_t target;
+
+    enum {
+        BASE_NONE,
+        BASE_OF_THREAD, /* The frame is the outermost of a thread. */
+        BASE_OF_FIBER,
+    } base;
+
+    /* A system call that the code runs straight into, as a signal trampoline does. */
+    int64_t syscall_number;
+    int64_t syscall_sp_offset;
+};
+
+/* `address` is a return address, or else an instruction that is about to run. */
+const struct site *site_of(const struct code *code, uint64_t address, bool is_return_address);
+
+const struct signal_frame_layout *signal_frame_of(const struct arch *arch, int64_t syscall_number);

@@ -1,0 +1,74 @@
+/* Rows from instruction analysis, each checked against the live stack as far as its trust needs. */
+#include "unwind/evidence.h"
+
+enum verdict {
+    VERDICT_WRONG,
+    VERDICT_POSSIBLE,
+    VERDICT_RIGHT,
+};
+
+static enum verdict judge(struct walker *walker, enum candidate_trust trust,
+                          const struct frame_state *callee, const struct frame_state *caller) {
+    if (!is_plausible(callee, caller))
+        return VERDICT_WRONG;
+    if (trust == TRUST_CERTAIN)
+        return VERDICT_RIGHT;
+    enum fit fit = call_fit(walker, callee, caller, trust == TRUST_GUESS, NULL);
+    if (fit != FIT_MAYBE)
+        return fit == FIT_YES ? VERDICT_RIGHT : VERDICT_WRONG;
+    return trust == TRUST_LIKELY || try_callers(walker, caller) >= TRIAL_FIBER_BASE
+               ? VERDICT_POSSIBLE
+               : VERDICT_WRONG;
+}
+
+struct contest {
+    struct walker *walker;
+    const struct frame_state *callee;
+    struct frame_state *winner;
+    enum verdict verdict;
+    struct step failure;
+};
+
+static void enter(struct contest *contest, struct candidate candidate) {
+    if (contest->verdict == VERDICT_RIGHT)
+        return;
+    struct frame_state spare;
+    struct frame_state *caller = contest->verdict == VERDICT_WRONG ? contest->winner : &spare;
+    struct step step =
+        step_by_row(contest->walker, candidate.row, METHOD_ANALYSIS, contest->callee, caller);
+    if (step.outcome != STEP_FOUND) {
+        bool counts = candidate.trust == TRUST_CERTAIN || step.outcome == STEP_LACKS_REGISTER;
+        if (counts && step.outcome < contest->failure.outcome)
+            contest->failure = step;
+        return;
+    }
+    enum verdict verdict = judge(contest->walker, candidate.trust, contest->callee, caller);
+    if (verdict > contest->verdict && caller == &spare)
+        *contest->winner = spare;
+    contest->verdict = MAX(verdict, contest->verdict);
+}
+
+struct step step_by_analysis(struct walker *walker, const struct frame_state *callee,
+                             struct frame_state *caller) {
+    const struct analysis *analysis = state_analysis(walker, callee);
+    if (analysis->is_outermost)
+        return STEP(OUTERMOST);
+    struct contest contest = {walker, callee, caller, VERDICT_WRONG, STEP(NO_ANSWER)};
+    for (size_t i = 0; i < analysis->count; i++)
+        enter(&contest, analysis->candidates[i]);
+    bool is_certain = analysis->count > 0 && analysis->candidates[0].trust == TRUST_CERTAIN;
+    if (contest.verdict == VERDICT_WRONG && callee->site && !is_certain) {
+        struct code code = state_code(walker, callee);
+        const struct cfi_row *learned =
+            code_recall(&code, NOTE_LEARNED_ROW, callee->site->instruction_address);
+        if (learned)
+            enter(&contest, (struct candidate){learned, TRUST_GUESS});
+    }
+    /* A call through a null or wild pointer has made no frame yet, and nor has a bare jump. */
+    if (contest.verdict == VERDICT_WRONG && !callee->frame.is_after_call && !is_certain) {
+        struct cfi_row row;
+        analysis_entry_row(walker->arch, &row);
+        enter(&contest, (struct candidate){&row, callee->site ? TRUST_GUESS : TRUST_LIKELY});
+    }
+    return contest.verdict == VERDICT_WRONG ? contest.failure : STEP(FOUND);
+}

@@ -1,0 +1,109 @@
+/* The last resort: a search up the stack for a return address that fits the frames on both sides.
+ * It also finds a function's start by the call that targets it, and picks a stack up again above
+ * damage. */
+#include "unwind/evidence.h"
+
+enum {
+    SCAN_DISTANCE = 128 << 10,
+    ZERO_SCAN_DISTANCE =
+        8 << 10, /* Zero is mostly an honest end, so it is not searched past far. */
+};
+
+struct scan {
+    struct walker *walker;
+    const struct frame_state *callee;
+    bool is_past_damage;   /* The callee's own return address has been overwritten. */
+    bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
+};
+
+/* The call leads to the callee, which tells us where its function starts and so how its frame is
+ * laid out. False if that puts the return address elsewhere: this one is from an earlier call. */
+static bool apply_layout(struct scan *scan, const struct layout *layout,
+                         struct frame_state *caller) {
+    struct walker *walker = scan->walker;
+    const struct arch *arch = walker->arch;
+    bool is_by_sp = layout_has(layout, CFA_BY_SP);
+    struct cfi_row row;
+    if (!layout_to_row(layout, is_by_sp ? CFA_BY_SP : CFA_BY_FRAME, arch, &row) ||
+        row.cfa.kind != CFI_REGISTER_PLUS)
+        return true;
+    struct frame_state callee = *scan->callee;
+    if (!is_by_sp)
+        registers_set(&callee.registers, arch_slot(arch, row.cfa.base),
+                      caller->frame.sp - (uint64_t)row.cfa.offset);
+    uint64_t sp = caller->frame.sp;
+    if (step_by_row(walker, &row, is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN, &callee, caller)
+                .outcome != STEP_FOUND ||
+        caller->frame.sp != sp)
+        return false;
+    struct code code = state_code(walker, scan->callee);
+    if (is_by_sp && !code_recall(&code, NOTE_LEARNED_ROW, callee.site->instruction_address))
+        code_remember(&code, NOTE_LEARNED_ROW, callee.site->instruction_address, &row,
+                      cfi_row_size(&row));
+    return true;
+}
+
+static bool accept(struct scan *scan, struct frame_state *caller) {
+    struct walker *walker = scan->walker;
+    if (scan->is_past_damage) /* The next fiber's stack may lie just above, and is just as sound. */
+        return try_callers(walker, caller) == TRIAL_THREAD_BASE;
+    struct layout layout;
+    enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
+    if (fit == FIT_YES && !apply_layout(scan, &layout, caller))
+        return false;
+    if (caller->frame.method == METHOD_ANALYSIS)
+        return true;
+    enum trial trial = try_callers(walker, caller);
+    if (fit == FIT_NO) {
+        scan->has_passed_stack |= trial == TRIAL_THREAD_BASE;
+        return false;
+    }
+    return trial == TRIAL_THREAD_BASE || (fit == FIT_YES && trial >= TRIAL_BROKEN_LATER) ||
+           (trial == TRIAL_FIBER_BASE && !scan->has_passed_stack);
+}
+
+/* `address` is that of the word, and `pc` the word itself. */
+static bool propose(struct walker *walker, uint64_t address, uint64_t pc,
+                    struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
+    if (!address_map_find(walker->map, pc - 1))
+        return false;
+    caller->registers.known = 0;
+    registers_set(&caller->registers, arch->pc_slot, pc);
+    registers_set(&caller->registers, arch->sp_slot, address + arch->calls.return_address_size);
+    state_locate(walker, caller, METHOD_SCAN, true);
+    const struct site *site = caller->site;
+    return site && (site->follows_call || site->base != BASE_NONE ||
+                    signal_frame_of(arch, site->syscall_number));
+}
+
+struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
+                         struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
+    if (walker->is_on_trial)
+        return STEP(NO_ANSWER);
+    struct step known = step_by_certain_row(walker, callee, caller);
+    bool is_slot_known = known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp;
+    /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
+    struct scan scan = {walker, callee,
+                        .is_past_damage =
+                            is_slot_known ? !is_plausible(callee, caller) : !callee->site};
+    uint64_t start =
+        is_slot_known ? caller->frame.sp - arch->calls.return_address_size : callee->frame.sp;
+    uint64_t end =
+        start + (known.outcome == STEP_ENDS_AT_ZERO ? ZERO_SCAN_DISTANCE : SCAN_DISTANCE);
+    uint64_t pc;
+    for (uint64_t address = start; address < end && walker->search_budget > 0 &&
+                                   reader_word(walker->memory, address, arch->format, &pc);
+         address += arch->format.word_size) {
+        walker->search_budget--;
+        if (propose(walker, address, pc, caller) && accept(&scan, caller)) {
+            caller->frame.follows_gap =
+                scan.is_past_damage ||
+                (scan.has_passed_stack && caller->frame.method == METHOD_SCAN &&
+                 call_fit(walker, callee, caller, true, NULL) != FIT_YES);
+            return STEP(FOUND);
+        }
+    }
+    return STEP(NO_ANSWER);
+}
