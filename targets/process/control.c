@@ -6,6 +6,8 @@
 #include "targets/process/access.h"
 #include "targets/process/procfs.h"
 
+#include <fcntl.h>
+
 enum {
     ATTEND_EVERY_US = 50000,
     MAX_ROUNDS = 1000,
@@ -15,7 +17,7 @@ enum {
 
 struct pause {
     int pid;
-    int process; /* Valid until `is_ready`. */
+    int process; /* Its own, as the pause may outlive the target that began it. */
     pthread_t thread;
     GPtrArray *tracees;
     struct address_table known; /* Every tracee, by tid. */
@@ -154,6 +156,7 @@ static void *hold(void *argument) {
     }
     for (size_t i = 0; i < pause->tracees->len; i++)
         tracer_release(tracees[i]);
+    tracer_settle(pause->process, tracees, pause->tracees->len);
     return NULL;
 }
 
@@ -167,6 +170,7 @@ static void pause_destroy(struct pause *pause) {
     }
     address_table_deinit(&pause->known);
     g_ptr_array_unref(pause->tracees);
+    scoped_close(&pause->process);
     g_free(pause);
 }
 
@@ -183,7 +187,8 @@ bool control_pause(struct control *control, int process, struct error *error) {
     for (int tries = 1; !control->pause; tries++) {
         struct pause *pause = g_new(struct pause, 1);
         *pause =
-            (struct pause){control->pid, process, .tracees = g_ptr_array_new_with_free_func(g_free),
+            (struct pause){control->pid, fcntl(process, F_DUPFD_CLOEXEC, 0),
+                           .tracees = g_ptr_array_new_with_free_func(g_free),
                            .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER};
         if (start_holding(pause)) {
             control->pause = pause;

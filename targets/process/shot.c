@@ -225,10 +225,12 @@ void shots_stop(struct shot *shots, size_t count, void (*while_held)(void *), vo
         g_ptr_array_add(tracees, g_memdup2(&tracee, sizeof tracee));
     }
     struct stop_job job = {tracees, while_held, context};
-    if (tracees->len == 0)
+    if (tracees->len == 0) {
         run_stop_job(&job);
-    else
-        tracer_run(run_stop_job, &job);
+        return;
+    }
+    tracer_run(run_stop_job, &job);
+    tracer_settle(shots->shoot->process->directory, (struct tracee **)tracees->pdata, tracees->len);
     for (size_t i = 0; i < tracees->len; i++) {
         const struct tracee *tracee = tracees->pdata[i];
         if (tracee->state != TRACEE_RELEASED)

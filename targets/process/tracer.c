@@ -1,5 +1,7 @@
 #include "targets/process/tracer.h"
 
+#include "targets/process/procfs.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
@@ -11,6 +13,7 @@
 enum {
     PATIENCE_US = 1000000,
     SPIN_US = 60,
+    SETTLE_PATIENCE_US = 200000, /* It may have been continued meanwhile. */
     WAKE_EVERY_NS = 10000000,
     MAX_PRSTATUS_SIZE = 1024,
     KERNEL_ERESTARTNOHAND = 514, /* Restart the call, unless a signal handler runs first. */
@@ -212,4 +215,15 @@ void tracer_release(struct tracee *tracee) {
         return;
     ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
     tracee->state = TRACEE_RELEASED;
+}
+
+void tracer_settle(int process, struct tracee **tracees, size_t count) {
+    int64_t deadline = g_get_monotonic_time() + SETTLE_PATIENCE_US;
+    for (size_t i = 0; i < count; i++) {
+        struct task_stat stat;
+        while (tracees[i]->state == TRACEE_RELEASED && tracees[i]->is_group_stopped &&
+               procfs_read_stat(process, tracees[i]->tid, &stat) && stat.state == THREAD_RUNNING &&
+               g_get_monotonic_time() < deadline)
+            g_usleep(SPIN_US);
+    }
 }

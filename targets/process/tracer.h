@@ -40,5 +40,9 @@ void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct t
 /* Does nothing unless the tracee is stopped. */
 void tracer_release(struct tracee *tracee);
 
+/* After their release, waits for the threads of a stopped process to be stopped again. They run no
+ * code of their own before that, but /proc shows them as running. `process` is its directory. */
+void tracer_settle(int process, struct tracee **tracees, size_t count);
+
 /* Deals with late stops and with deaths. A parent is not told of a death until this has run. */
 void tracer_attend(struct tracee **tracees, size_t count);
