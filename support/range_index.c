@@ -83,11 +83,20 @@ const struct range *range_index_find(const struct range_index *index, uint64_t a
     return NULL;
 }
 
-const struct range *range_index_find_highest(const struct range_index *index, uint64_t address) {
-    const struct range *highest = NULL;
+static const struct range *find_extreme(const struct range_index *index, uint64_t address,
+                                        bool highest) {
+    const struct range *best = NULL;
     for (const struct range *range = NULL; (range = range_index_find(index, address, range));) {
-        if (!highest || range->value > highest->value)
-            highest = range;
+        if (!best || (highest ? range->value > best->value : range->value < best->value))
+            best = range;
     }
-    return highest;
+    return best;
+}
+
+const struct range *range_index_find_highest(const struct range_index *index, uint64_t address) {
+    return find_extreme(index, address, true);
+}
+
+const struct range *range_index_find_lowest(const struct range_index *index, uint64_t address) {
+    return find_extreme(index, address, false);
 }

@@ -35,8 +35,9 @@ size_t range_index_rank(const struct range_index *index, uint64_t address);
 const struct range *range_index_find(const struct range_index *index, uint64_t address,
                                      const struct range *previous);
 
-/* Of the ranges that hold `address`, the one with the highest value, or NULL. */
+/* Of the ranges that hold `address`, the one with the highest or lowest value, or NULL. */
 const struct range *range_index_find_highest(const struct range_index *index, uint64_t address);
+const struct range *range_index_find_lowest(const struct range_index *index, uint64_t address);
 
 static inline size_t range_index_size(const struct range_index *index) {
     return index->capacity * sizeof *index->ranges;
