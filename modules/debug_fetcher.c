@@ -15,8 +15,8 @@ enum {
 struct download {
     struct debug_fetcher *fetcher;
     char *label;
-    char *path;   /* Once it has succeeded. */
-    FILE *output; /* While it runs. */
+    char *outcome; /* A path, or a reason. */
+    FILE *output;  /* While it runs. */
     int64_t started;
 };
 
@@ -32,7 +32,7 @@ struct debug_fetcher {
 static void download_destroy(void *pointer) {
     struct download *download = pointer;
     g_free(download->label);
-    g_free(download->path);
+    g_free(download->outcome);
     g_free(download);
 }
 
@@ -50,9 +50,9 @@ struct debug_fetcher *debug_fetcher_create(const char *const *command) {
 
 static void note_output(struct download *download, char *line) {
     SCOPED_LOCK(&download->fetcher->lock);
-    if (line[0] == '/') {
-        g_free(download->path);
-        download->path = g_strdup(g_strchomp(line));
+    if (!g_ascii_isdigit(line[0])) {
+        g_free(download->outcome);
+        download->outcome = g_strdup(g_strchomp(line));
     } else if (download->fetcher->shows_progress) {
         g_autofree char *done = g_format_size(g_ascii_strtoull(line, &line, 10));
         uint64_t size = g_ascii_strtoull(line, NULL, 10);
@@ -87,7 +87,9 @@ static void start(struct debug_fetcher *fetcher, const char *id, const char *lab
     if (g_hash_table_size(fetcher->downloads) >= MAX_REMEMBERED)
         g_hash_table_foreach_remove(fetcher->downloads, is_finished, NULL);
     struct download *download = g_new(struct download, 1);
-    *download = (struct download){fetcher, terminal_text(label), .started = g_get_monotonic_time()};
+    *download =
+        (struct download){fetcher, terminal_text(label), g_strdup("the download did not run"),
+                          .started = g_get_monotonic_time()};
     g_hash_table_replace(fetcher->downloads, g_strdup(id), download);
 
     g_autoptr(GStrvBuilder) builder = g_strv_builder_new();
@@ -110,8 +112,8 @@ static bool should_start(const struct download *download) {
         return true;
     if (download->output)
         return false;
-    if (download->path)
-        return !g_file_test(download->path, G_FILE_TEST_EXISTS);
+    if (download->outcome[0] == '/')
+        return !g_file_test(download->outcome, G_FILE_TEST_EXISTS);
     return g_get_monotonic_time() - download->started > RETRY_AFTER_US;
 }
 
@@ -124,10 +126,10 @@ char *debug_fetcher_get(struct debug_fetcher *fetcher, struct bytes build_id, co
     for (;;) {
         const struct download *download = g_hash_table_lookup(fetcher->downloads, id);
         if (!download || !download->output)
-            return download ? g_strdup(download->path) : NULL;
+            return g_strdup(download ? download->outcome : "waiting for other downloads");
         int64_t deadline = MIN(wait_until, download->started + DOWNLOAD_WAIT_US);
         if (!thread_wait_until(&fetcher->finished, &fetcher->lock, deadline))
-            return NULL;
+            return g_strdup("still downloading");
     }
 }
 

@@ -13,12 +13,13 @@ enum {
 struct debug_fetcher;
 
 /* `command` is a NULL-terminated argument list, to which the build-id is added. It must print
- * lines of "BYTES_DONE BYTES_IN_ALL", and last the file's absolute path. It must outlive the
- * process, as the fetcher itself does. */
+ * lines of "BYTES_DONE BYTES_IN_ALL", and last the file's absolute path or why there is none. It
+ * must outlive the process, as the fetcher itself does. */
 struct debug_fetcher *debug_fetcher_create(const char *const *command);
 
-/* The downloaded file's path, which the caller frees, or NULL for now. Starts the download if need
- * be, and waits for it until `wait_until`, but only while it is new. `label` is for progress. */
+/* The downloaded file's absolute path, or else why there is none for now. The caller frees it.
+ * Starts the download if need be, and waits for it until `wait_until`, but only while it is new.
+ * `label` is for progress. */
 char *debug_fetcher_get(struct debug_fetcher *fetcher, struct bytes build_id, const char *label,
                         int64_t wait_until);
 

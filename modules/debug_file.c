@@ -1,25 +1,26 @@
 #include "modules/debug_file.h"
 
-#include "modules/debug_fetcher.h"
 #include "modules/debug_section.h"
 
 #include <libdeflate.h>
 
-#define DEBUG_ROOT "/usr/lib/debug"
-
 struct debug_hunt {
     struct file_hunt hunt;
-    struct bytes build_id;
-    const struct elf_image *module; /* NULL when hunting for a supplement. */
+    const struct elf_image *module;
     struct debug_history *history;
     bool checks_crc;
     uint32_t crc;
 };
 
-void found_file_deinit(struct found_file *file) {
-    elf_image_destroy(file->image);
-    g_free(file->path);
-    *file = (struct found_file){0};
+void debug_history_deinit(struct debug_history *history) {
+    faults_deinit(&history->faults);
+    g_free(history->download_fault);
+}
+
+void debug_history_report(const struct debug_history *history, struct faults *faults) {
+    faults_add_all(faults, &history->faults);
+    if (history->download_fault)
+        faults_add(faults, "debuginfod: %s", history->download_fault);
 }
 
 void debug_history_refuse(struct debug_history *history, const struct elf_image *image) {
@@ -42,16 +43,13 @@ static bool adds_something(const struct elf_image *module, const struct elf_imag
 
 static bool accept(struct file_hunt *base, const struct elf_image *image, const char *path) {
     struct debug_hunt *hunt = (struct debug_hunt *)base;
-    bool same_build = bytes_equal(image->build_id, hunt->build_id);
-    if (!hunt->module)
-        return same_build;
     if (image->identity.inode == hunt->module->identity.inode &&
         image->identity.device == hunt->module->identity.device)
         return false;
     if (was_refused(hunt->history, image))
         return false;
     const char *fault = NULL;
-    if (!same_build && hunt->build_id.size > 0)
+    if (hunt->module->build_id.size > 0 && !bytes_equal(image->build_id, hunt->module->build_id))
         fault = "its build-id differs";
     else if (hunt->checks_crc &&
              libdeflate_crc32(0, image->bytes.data, image->bytes.size) != hunt->crc)
@@ -63,15 +61,6 @@ static bool accept(struct file_hunt *base, const struct elf_image *image, const 
         debug_history_refuse(hunt->history, image);
     }
     return !fault && adds_something(hunt->module, image);
-}
-
-static void try_build_id(struct debug_hunt *hunt) {
-    if (hunt->build_id.size < 2)
-        return;
-    g_autofree char *id = bytes_to_hex(hunt->build_id);
-    g_autofree char *name = g_strdup_printf(".build-id/%.2s/%s.debug", id, id + 2);
-    hunt_try_debug_directories(&hunt->hunt, name);
-    hunt_try_roots(&hunt->hunt, DEBUG_ROOT "/%s", name);
 }
 
 static void try_debug_link(struct debug_hunt *hunt, const char *path) {
@@ -98,8 +87,28 @@ static void try_debug_link(struct debug_hunt *hunt, const char *path) {
 }
 
 static bool accept_copy(struct file_hunt *base, const struct elf_image *image, const char *path) {
-    return bytes_equal(image->build_id, ((struct debug_hunt *)base)->build_id) &&
+    return bytes_equal(image->build_id, ((struct debug_hunt *)base)->module->build_id) &&
            accept(base, image, path);
+}
+
+static bool has_same_code(const struct elf_image *a, const struct elf_image *b) {
+    const struct elf_section *code = elf_image_section(b, ".text");
+    return code && code->bytes.size > 0 &&
+           bytes_equal(code->bytes,
+                       bytes_slice(elf_image_view(a, code->elf_address), 0, code->bytes.size));
+}
+
+/* The user vouches for this file, so with no build-id to go by, the same code is enough. */
+static bool accept_executable(struct file_hunt *base, const struct elf_image *image,
+                              const char *path) {
+    struct debug_hunt *hunt = (struct debug_hunt *)base;
+    const struct elf_image *module = hunt->module;
+    if (module->build_id.size > 0 ? bytes_equal(image->build_id, module->build_id)
+                                  : has_same_code(module, image))
+        return accept(base, image, path);
+    if (module->type == ET_EXEC || (elf_image_dynamic(module, DT_FLAGS_1) & DF_1_PIE))
+        faults_add(&hunt->history->faults, "%s was not used: it is another build", path);
+    return false;
 }
 
 /* These places are guesses, so a file there that does not match is no fault. */
@@ -107,64 +116,28 @@ static void try_unstripped_copy(struct debug_hunt *hunt, const char *path) {
     const struct file_search *search = hunt->hunt.search;
     g_autofree char *name = g_path_get_basename(path);
     g_autofree char *debug_name = g_strconcat(name, ".debug", NULL);
-    hunt->hunt.accept = accept_copy;
-    if (search->executable)
-        hunt_try(&hunt->hunt, "%s", search->executable);
     hunt_try_debug_directories(&hunt->hunt, debug_name);
     hunt_try_debug_directories(&hunt->hunt, name);
     if (search->sysroot != FILE_OUR_ROOT)
         hunt_try_roots(&hunt->hunt, "%s", path);
-    hunt->hunt.accept = accept;
-}
-
-static struct found_file finish_with_download(struct debug_hunt *hunt, const char *path) {
-    const struct file_search *search = hunt->hunt.search;
-    if (!hunt->hunt.image && search->fetcher && hunt->build_id.size > 0) {
-        g_autofree char *label = g_path_get_basename(path);
-        g_autofree char *downloaded =
-            debug_fetcher_get(search->fetcher, hunt->build_id, label, search->wait_until);
-        if (downloaded)
-            hunt_try(&hunt->hunt, "%s", downloaded);
-    }
-    return (struct found_file){hunt->hunt.image, hunt->hunt.path};
 }
 
 struct found_file debug_file_find(const struct elf_image *image, const char *path,
                                   const struct file_search *search, struct debug_history *history) {
-    struct debug_hunt hunt = {.hunt = {.search = search, .accept = accept},
-                              .build_id = image->build_id,
-                              .module = image,
-                              .history = history};
-    try_build_id(&hunt);
+    struct debug_hunt hunt = {
+        .hunt = {.search = search, .accept = accept}, .module = image, .history = history};
+    hunt_try_build_id(&hunt.hunt, image->build_id);
     try_debug_link(&hunt, path);
+    hunt.hunt.accept = accept_executable;
+    if (search->executable)
+        hunt_try(&hunt.hunt, "%s", search->executable);
+    hunt.hunt.accept = accept_copy;
     if (image->build_id.size > 0)
         try_unstripped_copy(&hunt, path);
-    return finish_with_download(&hunt, path);
-}
-
-const char *debug_supplement_name(const struct elf_image *image) {
-    const struct elf_section *section = elf_image_section(image, ".gnu_debugaltlink");
-    const char *name = section ? bytes_string(section->bytes, 0) : "";
-    return *name && strlen(name) + 1 < section->bytes.size ? name : NULL;
-}
-
-struct found_file debug_supplement_find(const struct elf_image *image, const char *path,
-                                        const struct file_search *search) {
-    const char *name = debug_supplement_name(image);
-    struct bytes link = elf_image_section(image, ".gnu_debugaltlink")->bytes;
-    struct debug_hunt hunt = {.hunt = {.search = search, .accept = accept},
-                              .build_id = bytes_from(link, strlen(name) + 1)};
-    g_autofree char *directory = g_path_get_dirname(path);
-    g_autofree char *base_name = g_path_get_basename(name);
-    if (name[0] == '/')
-        hunt_try_roots(&hunt.hunt, "%s", name);
-    else
-        hunt_try_roots(&hunt.hunt, "%s/%s", directory, name);
-    try_build_id(&hunt);
-    /* A debug tree that was unpacked elsewhere, or reached through a .build-id link. */
-    const char *in_tree = strstr(name, ".dwz/");
-    hunt_try_debug_directories(&hunt.hunt, in_tree ? in_tree : base_name);
-    hunt_try_roots(&hunt.hunt, DEBUG_ROOT "/%s", in_tree ? in_tree : base_name);
-    hunt_try_roots(&hunt.hunt, "%s/%s", directory, base_name);
-    return finish_with_download(&hunt, name);
+    hunt.hunt.accept = accept;
+    if (search->fetcher) {
+        g_free(history->download_fault);
+        history->download_fault = hunt_try_download(&hunt.hunt, image->build_id, path);
+    }
+    return hunt.hunt.found;
 }

@@ -4,6 +4,7 @@
 #include "modules/function_index.h"
 #include "modules/line_table.h"
 #include "modules/split_dwarf.h"
+#include "modules/supplement.h"
 #include "modules/unit_index.h"
 
 #include <dwarf.h>
@@ -21,7 +22,6 @@ struct unit {
     struct line_table lines;
     struct function_index functions;
     struct split_unit split;
-    bool lacks_split_unit;
 };
 
 struct debug_info {
@@ -35,7 +35,7 @@ struct debug_info {
     struct split_package package;
     struct unit_index unit_index;
     struct address_table units; /* By the offset of the header. */
-    GPtrArray *split_units;     /* Those of `units` that are skeletons. */
+    GPtrArray *lone_skeletons;  /* Those of `units` whose split unit is missing. */
     struct die_names names;
     size_t units_size;
     bool is_damaged;
@@ -54,6 +54,10 @@ static void note_damage(struct debug_info *info, const char *path, const char *w
     faults_add(info->faults, "%s: %s", path, what);
 }
 
+static bool lacks_supplement(const struct debug_info *info) {
+    return !info->supplement.image && supplement_name(info->image);
+}
+
 static void open_file(struct debug_info *info, struct dwarf_file *file,
                       const struct elf_image *image, const char *path) {
     struct error error;
@@ -64,10 +68,10 @@ static void open_file(struct debug_info *info, struct dwarf_file *file,
 }
 
 static void open_supplement(struct debug_info *info, const struct file_search *search) {
-    info->supplement = debug_supplement_find(info->image, info->debug_path, search);
+    info->supplement = supplement_find(info->image, info->debug_path, search);
     if (!info->supplement.image) {
         faults_add(info->faults, "the dwz supplement %s was not found, or does not match",
-                   debug_supplement_name(info->image));
+                   supplement_name(info->image));
         return;
     }
     open_file(info, &info->supplement_file, info->supplement.image, info->supplement.path);
@@ -84,20 +88,20 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
     info->module_path = g_strdup(module_path);
     info->faults = faults;
     info->names.strings = strings;
-    info->split_units = g_ptr_array_new();
+    info->lone_skeletons = g_ptr_array_new();
     open_file(info, &info->file, image, debug_path);
     Dwarf_CU *first;
     if (info->file.dwarf &&
         dwarf_get_units(info->file.dwarf, NULL, &first, NULL, NULL, NULL, NULL) < 0)
         note_damage(info, debug_path, ".debug_info is damaged");
-    if (info->file.dwarf && debug_supplement_name(image))
+    if (info->file.dwarf && supplement_name(image))
         open_supplement(info, search);
     return info;
 }
 
 void debug_info_destroy(struct debug_info *info) {
     die_names_deinit(&info->names);
-    g_ptr_array_unref(info->split_units);
+    g_ptr_array_unref(info->lone_skeletons);
     for (size_t i = 0; i < info->units.capacity; i++)
         g_clear_pointer(&info->units.slots[i].value, unit_destroy);
     address_table_deinit(&info->units);
@@ -123,9 +127,8 @@ static void index_functions(struct debug_info *info, struct unit *unit,
     Dwarf_Addr range_base = 0;
     const char *split_name = split_unit_name(root);
     if (split_name) {
-        g_ptr_array_add(info->split_units, unit);
-        unit->lacks_split_unit = !find_split_unit(info, unit, search);
-        if (unit->lacks_split_unit) {
+        if (!find_split_unit(info, unit, search)) {
+            g_ptr_array_add(info->lone_skeletons, unit);
             faults_add(info->faults, "the split unit %s was not found, or does not match",
                        split_name);
         } else {
@@ -175,7 +178,7 @@ static struct unit *unit_at(struct debug_info *info, Dwarf_Off offset,
 static const char *unit_path(const struct debug_info *info, const struct unit *unit) {
     if (!unit->split.file.dwarf)
         return info->debug_path;
-    return unit->split.found.image ? unit->split.found.path : info->package.found.path;
+    return unit->split.path ? unit->split.path : info->package.found.path;
 }
 
 static void describe(struct debug_info *info, struct unit *unit, struct call *call) {
@@ -186,7 +189,7 @@ static void describe(struct debug_info *info, struct unit *unit, struct call *ca
         call->linker_name = die_linker_name(die);
         return;
     }
-    if (!call->site.function && !debug_supplement_name(info->image))
+    if (!call->site.function && !lacks_supplement(info))
         note_damage(info, unit_path(info, unit), ".debug_info or .debug_str is damaged");
     call->site.line = die_number(die, DW_AT_call_line);
     call->site.column = die_number(die, DW_AT_call_column);
@@ -201,10 +204,13 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, struct debu
         function_index_find(&unit->functions, query.elf_address, query.is_in_function);
     info->units_size += unit->functions.size - earlier_size;
     if (unit->functions.is_damaged)
-        note_damage(info, unit_path(info, unit), ".debug_info or its range lists are damaged");
+        note_damage(info, unit_path(info, unit),
+                    ".debug_info, .debug_ranges or .debug_rnglists is damaged");
 
     struct source_frame frame = {0};
     line_table_find(&unit->lines, query.elf_address, &frame);
+    if (frame.line && !frame.file && !lacks_supplement(info))
+        note_damage(info, info->debug_path, ".debug_line or .debug_line_str is damaged");
     answer->frames[0] = frame;
     for (; call; call = call_caller(call)) {
         if (!call->is_described)
@@ -234,22 +240,17 @@ void debug_info_find(struct debug_info *info, struct debug_query query,
         note_damage(info, info->debug_path, g_steal_pointer(&index->damage));
 }
 
-static bool was_overwritten(const struct found_file *file) {
-    return file->image && !elf_image_is_intact(file->image);
-}
-
 bool debug_info_is_outdated(struct debug_info *info, const struct file_search *search) {
-    if (was_overwritten(&info->supplement) || was_overwritten(&info->package.found))
+    if (found_file_was_overwritten(&info->supplement, search) ||
+        found_file_was_overwritten(&info->package.found, search))
         return true;
-    for (size_t i = 0; i < info->split_units->len; i++) {
-        struct unit *unit = info->split_units->pdata[i];
-        if (unit->lacks_split_unit ? find_split_unit(info, unit, search)
-                                   : was_overwritten(&unit->split.found))
+    for (size_t i = 0; i < info->lone_skeletons->len; i++) {
+        if (find_split_unit(info, info->lone_skeletons->pdata[i], search))
             return true;
     }
-    if (!info->file.dwarf || info->supplement.image || !debug_supplement_name(info->image))
+    if (!info->file.dwarf || !lacks_supplement(info))
         return false;
-    info->supplement = debug_supplement_find(info->image, info->debug_path, search);
+    info->supplement = supplement_find(info->image, info->debug_path, search);
     return info->supplement.image != NULL;
 }
 

@@ -3,7 +3,8 @@
  * thread-safe. */
 #pragma once
 
-#include "modules/debug_file.h"
+#include "modules/faults.h"
+#include "modules/file_search.h"
 #include "modules/source_frame.h"
 
 struct debug_info;
@@ -28,7 +29,7 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
                                      struct arena *strings, struct faults *faults);
 void debug_info_destroy(struct debug_info *info);
 
-/* `answer` must start with a count of 0 and no linker name. */
+/* `answer` must start empty. */
 void debug_info_find(struct debug_info *info, struct debug_query query,
                      struct debug_answer *answer);
 

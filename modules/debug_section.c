@@ -99,6 +99,12 @@ void section_contents_deinit(struct section_contents *contents) {
     *contents = (struct section_contents){0};
 }
 
+void section_contents_detach(struct section_contents *contents) {
+    if (!contents->inflated)
+        contents->bytes.data = contents->inflated =
+            g_memdup2(contents->bytes.data, contents->bytes.size);
+}
+
 struct elf_image *mini_debug_image_create(const struct elf_image *image, struct error *error) {
     struct bytes packed = elf_image_section(image, ".gnu_debugdata")->bytes;
     lzma_stream stream = {.next_in = packed.data, .avail_in = packed.size};

@@ -23,6 +23,9 @@ bool section_contents_init(struct section_contents *contents, const struct elf_i
                            const char *name, struct error *error);
 void section_contents_deinit(struct section_contents *contents);
 
+/* Copies the bytes if need be, so that they no longer depend on the image. */
+void section_contents_detach(struct section_contents *contents);
+
 static inline size_t section_contents_heap_size(const struct section_contents *contents) {
     return contents->inflated ? contents->bytes.size : 0;
 }

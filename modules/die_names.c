@@ -1,6 +1,7 @@
 #include "modules/die_names.h"
 
 #include "modules/demangle.h"
+#include "modules/dwarf_file.h"
 #include "support/range_index.h"
 
 #include <dwarf.h>
@@ -42,27 +43,56 @@ static bool language_has_scopes(int language) {
            language == DW_LANG_Rust;
 }
 
-static const char *inherited_string(Dwarf_Die *die, unsigned attribute) {
-    Dwarf_Attribute found;
-    return dwarf_formstring(dwarf_attr_integrate(die, attribute, &found));
-}
-
-const char *die_linker_name(Dwarf_Die *die) {
-    const char *name = inherited_string(die, DW_AT_linkage_name);
-    if (!name)
-        name = inherited_string(die, DW_AT_MIPS_linkage_name);
-    return name ? name : inherited_string(die, DW_AT_name);
+/* libdw 0.188 looks for the target of a DWARF 5 reference to the supplement in the wrong file. */
+static bool referent(Dwarf_Die *die, unsigned attribute, Dwarf_Die *result) {
+    Dwarf_Attribute reference;
+    if (!dwarf_attr(die, attribute, &reference))
+        return false;
+    uint8_t offset_size = 0;
+    if (reference.form == DW_FORM_ref_sup4 || reference.form == DW_FORM_ref_sup8) {
+        dwarf_cu_info(die->cu, NULL, NULL, NULL, NULL, NULL, NULL, &offset_size);
+        if (offset_size != (reference.form == DW_FORM_ref_sup4 ? 4 : 8))
+            return false;
+        reference.form = DW_FORM_GNU_ref_alt;
+    }
+    return dwarf_formref_die(&reference, result);
 }
 
 /* Follows one kind of reference to its end, which may be in another unit or file. */
 static Dwarf_Die follow(Dwarf_Die die, unsigned attribute) {
-    Dwarf_Attribute reference;
     Dwarf_Die next;
-    for (int hops = 0; hops < MAX_REFERENCE_HOPS &&
-                       dwarf_formref_die(dwarf_attr(&die, attribute, &reference), &next);
-         hops++)
+    for (int hops = 0; hops < MAX_REFERENCE_HOPS && referent(&die, attribute, &next); hops++)
         die = next;
     return die;
+}
+
+struct stated_names {
+    const char *linkage;
+    const char *plain;
+};
+
+/* A DIE takes the names that it lacks from its abstract origin and its declaration. */
+static struct stated_names names_of(Dwarf_Die die) {
+    struct stated_names names = {0};
+    for (int hops = 0; hops < MAX_REFERENCE_HOPS && !(names.linkage && names.plain); hops++) {
+        if (!names.linkage)
+            names.linkage = die_string(&die, DW_AT_linkage_name);
+        if (!names.linkage)
+            names.linkage = die_string(&die, DW_AT_MIPS_linkage_name);
+        if (!names.plain)
+            names.plain = die_string(&die, DW_AT_name);
+        Dwarf_Die next;
+        if (!referent(&die, DW_AT_abstract_origin, &next) &&
+            !referent(&die, DW_AT_specification, &next))
+            break;
+        die = next;
+    }
+    return names;
+}
+
+const char *die_linker_name(Dwarf_Die *die) {
+    struct stated_names names = names_of(*die);
+    return names.linkage ? names.linkage : names.plain;
 }
 
 /* libdw has no link from a DIE to its parent, so each scope's span of DIE offsets is indexed. */
@@ -96,7 +126,7 @@ static void append_scope(GString *text, Dwarf_Die *scope, const char *function) 
     int tag = dwarf_tag(scope);
     if (tag == DW_TAG_lexical_block)
         return;
-    const char *name = dwarf_diename(scope);
+    const char *name = names_of(*scope).plain;
     g_autofree char *whole =
         tag == DW_TAG_subprogram && name ? demangle(die_linker_name(scope)) : NULL;
     if (whole)
@@ -129,7 +159,7 @@ static char *compose(struct die_names *names, Dwarf_Die *die, int language) {
     char *demangled = language_is_ada(language) ? demangle_ada(base_name) : demangle(base_name);
     if (demangled)
         return demangled;
-    const char *name = dwarf_diename(die);
+    const char *name = names_of(*die).plain;
     if (name && language_has_scopes(language))
         return qualify(names, follow(*die, DW_AT_specification), name);
     return g_strdup(name ? name : linker_name);

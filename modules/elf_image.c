@@ -93,6 +93,8 @@ static struct elf_image *parse(struct elf_image *image, struct error *error) {
         image->machine = header.e_machine;
         image->type = header.e_type;
         image->entry_address = header.e_entry;
+        image->header.size = gelf_fsize(elf, ELF_T_EHDR, 1, EV_CURRENT);
+        image->header.data = arena_copy(&image->arena, image->bytes.data, image->header.size);
         read_segments(image, elf);
         read_sections(image, elf);
         find_build_id(image);
@@ -138,6 +140,7 @@ void elf_image_destroy(struct elf_image *image) {
 
 bool elf_image_is_intact(const struct elf_image *image) {
     return bytes_equal(image->build_id, image->build_id_in_file) &&
+           bytes_equal(image->header, bytes_slice(image->bytes, 0, image->header.size)) &&
            !(image->file && mapped_file_was_cut(image->file));
 }
 

@@ -45,6 +45,7 @@ struct elf_image {
     struct file_identity identity;
     struct mapped_file *file; /* NULL if the bytes are on the heap. */
     struct bytes build_id_in_file;
+    struct bytes header; /* A copy. */
     struct arena arena;
 };
 

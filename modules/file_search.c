@@ -1,5 +1,6 @@
 #include "modules/file_search.h"
 
+#include "modules/debug_fetcher.h"
 #include "support/scoped.h"
 
 static const char *without_prefix(const char *path, const char *prefix) {
@@ -16,13 +17,32 @@ int file_search_open(const struct file_search *search, size_t root_index, const 
     return file_open_regular(roots[root_index], without_prefix(path, search->root_prefix));
 }
 
+void found_file_deinit(struct found_file *file) {
+    elf_image_destroy(file->image);
+    g_free(file->path);
+    *file = (struct found_file){0};
+}
+
+bool found_file_was_overwritten(const struct found_file *file, const struct file_search *search) {
+    if (!file->image)
+        return false;
+    const struct file_identity *then = &file->image->identity;
+    for (size_t i = 0; i < FILE_SEARCH_ROOTS; i++) {
+        SCOPED_DESCRIPTOR descriptor = file_search_open(search, i, file->path);
+        struct file_identity now;
+        if (descriptor >= 0 && file_identify(descriptor, &now) && now.device == then->device &&
+            now.inode == then->inode && memcmp(&now, then, sizeof now) != 0)
+            return true;
+    }
+    return !elf_image_is_intact(file->image);
+}
+
 static void consider(struct file_hunt *hunt, int descriptor, const char *path) {
     SCOPED_DESCRIPTOR file = descriptor;
     struct error ignored;
     struct elf_image *image = file < 0 ? NULL : elf_image_create(file, &ignored);
     if (image && hunt->accept(hunt, image, path)) {
-        hunt->image = image;
-        hunt->path = g_strdup(path);
+        hunt->found = (struct found_file){image, g_strdup(path)};
     } else {
         elf_image_destroy(image);
     }
@@ -33,7 +53,7 @@ void hunt_try(struct file_hunt *hunt, const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *path = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    if (!hunt->image)
+    if (!hunt->found.image)
         consider(hunt, file_open_regular(FILE_OUR_ROOT, path), path);
 }
 
@@ -42,11 +62,33 @@ void hunt_try_roots(struct file_hunt *hunt, const char *format, ...) {
     va_start(arguments, format);
     g_autofree char *path = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    for (size_t i = 0; i < FILE_SEARCH_ROOTS && !hunt->image; i++)
+    for (size_t i = 0; i < FILE_SEARCH_ROOTS && !hunt->found.image; i++)
         consider(hunt, file_search_open(hunt->search, i, path), path);
 }
 
 void hunt_try_debug_directories(struct file_hunt *hunt, const char *name) {
     for (char **directory = hunt->search->debug_directories; directory && *directory; directory++)
         hunt_try(hunt, "%s/%s", *directory, name);
+}
+
+void hunt_try_build_id(struct file_hunt *hunt, struct bytes build_id) {
+    if (build_id.size < 2)
+        return;
+    g_autofree char *id = bytes_to_hex(build_id);
+    g_autofree char *name = g_strdup_printf(".build-id/%.2s/%s.debug", id, id + 2);
+    hunt_try_debug_directories(hunt, name);
+    hunt_try_roots(hunt, DEBUG_ROOT "/%s", name);
+}
+
+char *hunt_try_download(struct file_hunt *hunt, struct bytes build_id, const char *path) {
+    const struct file_search *search = hunt->search;
+    if (hunt->found.image || !search->fetcher || build_id.size == 0)
+        return NULL;
+    g_autofree char *label = g_path_get_basename(path);
+    g_autofree char *outcome =
+        debug_fetcher_get(search->fetcher, build_id, label, search->wait_until);
+    if (outcome[0] != '/')
+        return g_steal_pointer(&outcome);
+    hunt_try(hunt, "%s", outcome);
+    return NULL;
 }

@@ -3,13 +3,14 @@
 
 #include "modules/elf_image.h"
 
+#define DEBUG_ROOT "/usr/lib/debug"
+
 struct file_search {
-    int target_root; /* A directory descriptor, or FILE_OUR_ROOT. */
-    const char
-        *root_prefix;       /* How a chroot's own directory shows in the target's paths, or NULL. */
-    int sysroot;            /* Likewise. */
-    const char *executable; /* A copy of the program that the user named, or NULL. */
-    char **debug_directories;      /* NULL-terminated, or NULL. */
+    int target_root;          /* A directory descriptor, or FILE_OUR_ROOT. */
+    int sysroot;              /* Likewise. */
+    const char *root_prefix;  /* How a chroot's directory shows in the target's paths, or NULL. */
+    const char *executable;   /* A copy of the program that the user named, or NULL. */
+    char **debug_directories; /* NULL-terminated, or NULL. */
     struct debug_fetcher *fetcher; /* NULL if nothing may be downloaded. */
     int64_t wait_until;            /* For downloads, in g_get_monotonic_time's terms. */
 };
@@ -22,12 +23,22 @@ enum {
  * Returns -1 if it is not a regular file there, or if that root is the same as a later one. */
 int file_search_open(const struct file_search *search, size_t root_index, const char *path);
 
+struct found_file {
+    struct elf_image *image; /* NULL if none was found. */
+    char *path;
+};
+
+void found_file_deinit(struct found_file *file);
+
+/* Whether the file has been written to in place, so that its image can no longer be trusted. One
+ * that was deleted or replaced is as good as ever. */
+bool found_file_was_overwritten(const struct found_file *file, const struct file_search *search);
+
 /* A search for one ELF file. Once it is found, further tries do nothing. */
 struct file_hunt {
     const struct file_search *search;
     bool (*accept)(struct file_hunt *hunt, const struct elf_image *image, const char *path);
-    struct elf_image *image; /* The caller takes over these two. */
-    char *path;
+    struct found_file found; /* The caller takes it over. */
 };
 
 /* Tries a path that the user gave, or one under our own root. */
@@ -40,3 +51,10 @@ __attribute__((format(printf, 2, 3))) void hunt_try_roots(struct file_hunt *hunt
 
 /* Tries `name` in each of the user's debug directories. */
 void hunt_try_debug_directories(struct file_hunt *hunt, const char *name);
+
+/* Tries the .build-id directory of each debug directory, and of each root's DEBUG_ROOT. */
+void hunt_try_build_id(struct file_hunt *hunt, struct bytes build_id);
+
+/* Tries debuginfod, if the search has a fetcher. `path` is for showing progress. Returns NULL, or
+ * why there is no download, which the caller frees. */
+char *hunt_try_download(struct file_hunt *hunt, struct bytes build_id, const char *path);

@@ -70,7 +70,8 @@ void line_table_deinit(struct line_table *table) {
 }
 
 void line_table_find(struct line_table *table, uint64_t elf_address, struct source_frame *frame) {
-    const struct range *sequence = range_index_find(&table->sequences, elf_address, NULL);
+    /* Functions that the linker folded together all keep their lines. It kept the first's code. */
+    const struct range *sequence = range_index_find_lowest(&table->sequences, elf_address);
     if (!sequence)
         return;
     uint32_t first = sequence->value >> 32;

@@ -4,6 +4,7 @@
 #include "modules/debug_section.h"
 #include "modules/demangle.h"
 #include "modules/elf_symbol.h"
+#include "modules/go_table.h"
 #include "support/address_table.h"
 
 #include <stdatomic.h>
@@ -18,6 +19,7 @@ struct namer {
     /* Made from the files above on first use, and dropped when those change. */
     struct elf_image *mini_image;
     struct symbols *symbols;
+    struct go_table go_table; /* Made with the symbols. */
     struct debug_info *debug_info;
     struct faults faults;
     struct address_table readable_names; /* By the address of the symbol's name. */
@@ -54,7 +56,7 @@ static void forget(struct namer *namer) {
 void namer_destroy(struct namer *namer) {
     forget(namer);
     found_file_deinit(&namer->debug_file);
-    faults_deinit(&namer->history.faults);
+    debug_history_deinit(&namer->history);
     arena_deinit(&namer->arena);
     g_free(namer);
 }
@@ -96,7 +98,7 @@ static void replace_debug_file(struct namer *namer, struct found_file file) {
 }
 
 uint64_t namer_refresh(struct namer *namer, struct module_place place, enum symbol_level level) {
-    if (namer->debug_file.image && !elf_image_is_intact(namer->debug_file.image))
+    if (found_file_was_overwritten(&namer->debug_file, place.search))
         replace_debug_file(namer, (struct found_file){0});
     if (wants_better_file(namer, level)) {
         if (namer->debug_file.image)
@@ -124,6 +126,7 @@ static struct symbols *symbols_of(struct namer *namer) {
         if (!full)
             faults_add(&namer->faults, "%s", error.message);
     }
+    go_table_init(&namer->go_table, namer->image);
     return namer->symbols = symbols_create(namer->image, full);
 }
 
@@ -176,6 +179,8 @@ static const char *symbol_name(struct namer *namer, uint64_t elf_address, uint64
     bool found = symbols_find(symbols_of(namer), elf_address,
                               (struct symbol_hints){function_start, debug_name}, &symbol);
     const char *stub = found && symbol.end ? NULL : stub_name(namer, elf_address);
+    if (!stub && !found && !debug_name)
+        found = go_table_find_symbol(&namer->go_table, elf_address, &symbol);
     if (stub || !found || (debug_name && !symbol.end))
         return stub;
     /* Where the two agree, DWARF has the name without the compiler's suffixes. */
@@ -191,6 +196,21 @@ static void rename_function(struct debug_answer *answer, const char *name) {
     for (size_t i = 0; i < answer->count; i++) {
         if (i + 1 == answer->count || (old_name && answer->frames[i].function == old_name))
             answer->frames[i].function = name;
+    }
+}
+
+static void find_places(struct namer *namer, struct module_place place, uint64_t elf_address,
+                        uint64_t function_start, struct debug_answer *answer) {
+    bool is_in_function = symbols_cover(symbols_of(namer), elf_address) || function_start;
+    if (debug_info_of(namer, place))
+        debug_info_find(namer->debug_info,
+                        (struct debug_query){elf_address, is_in_function, place.search}, answer);
+    if (answer->count > 0)
+        return;
+    answer->count = go_table_find_frames(&namer->go_table, elf_address, answer->frames);
+    for (size_t i = 0; i < answer->count; i++) {
+        answer->frames[i].function = arena_string(&namer->arena, answer->frames[i].function);
+        answer->frames[i].file = arena_string(&namer->arena, answer->frames[i].file);
     }
 }
 
@@ -210,11 +230,9 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
     struct debug_answer answer;
     answer.count = 0;
     answer.linker_name = NULL;
-    if (level == SYMBOLS_FULL && debug_info_of(namer, place)) {
-        bool is_in_function = function_start || symbols_cover(symbols_of(namer), elf_address);
-        debug_info_find(namer->debug_info,
-                        (struct debug_query){elf_address, is_in_function, place.search}, &answer);
-    }
+    answer.is_ada = false;
+    if (level == SYMBOLS_FULL)
+        find_places(namer, place, elf_address, function_start, &answer);
     const char *name = symbol_name(namer, elf_address, function_start, &answer);
     if (answer.count == 0)
         answer.frames[answer.count++] = (struct source_frame){0};
@@ -229,7 +247,8 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
 }
 
 bool namer_find_symbol(struct namer *namer, uint64_t elf_address, struct function_symbol *symbol) {
-    return symbols_find(symbols_of(namer), elf_address, (struct symbol_hints){0}, symbol);
+    return symbols_find(symbols_of(namer), elf_address, (struct symbol_hints){0}, symbol) ||
+           go_table_find_symbol(&namer->go_table, elf_address, symbol);
 }
 
 void namer_report(struct namer *namer, struct module_place place, struct name_report *report) {
@@ -239,10 +258,11 @@ void namer_report(struct namer *namer, struct module_place place, struct name_re
             has_full_symbols(namer->image) || has_full_symbols(namer->debug_file.image),
         .has_dynamic_symbols = elf_dynamic_symbols(namer->image).count > 1,
         .has_mini_debug_info = namer->mini_image != NULL,
+        .has_go_table = namer->go_table.function_count > 0,
         .has_dwarf = debug_info_of(namer, place) != NULL,
         .debug_file = g_strdup(namer->debug_file.path),
     };
     faults_add_all(&report->faults, &namer->faults);
     if (!namer->debug_file.image)
-        faults_add_all(&report->faults, &namer->history.faults);
+        debug_history_report(&namer->history, &report->faults);
 }

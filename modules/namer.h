@@ -20,6 +20,7 @@ struct name_report {
     bool has_full_symbols;
     bool has_dynamic_symbols;
     bool has_mini_debug_info;
+    bool has_go_table;
     bool has_dwarf;
     char *debug_file; /* NULL if it has no separate one. The caller frees it. */
     struct faults faults;

@@ -3,11 +3,15 @@
 #include <unistd.h>
 
 enum {
-    MAX_FILE_SIZE = 1 << 30
+    MAX_FILE_SIZE = 1 << 30,
+    MAX_RECENT = 4096,
 };
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 void perf_map_deinit(struct perf_map *map) {
-    range_index_deinit(&map->ranges);
+    range_index_deinit(&map->settled);
+    range_index_deinit(&map->recent);
     g_clear_pointer(&map->names, g_ptr_array_unref);
     arena_deinit(&map->arena);
     *map = (struct perf_map){0};
@@ -22,11 +26,13 @@ static bool read_number(char **text, uint64_t *value) {
 static void add_line(struct perf_map *map, char *line) {
     uint64_t start;
     uint64_t size;
+    if (g_str_has_prefix(line, BYTE_ORDER_MARK))
+        line += strlen(BYTE_ORDER_MARK);
     if (!read_number(&line, &start) || !read_number(&line, &size) || !*g_strstrip(line))
         return;
     if (!map->names)
         map->names = g_ptr_array_new();
-    range_index_add(&map->ranges, start, start + size, map->names->len);
+    range_index_add(&map->recent, start, start + size, map->names->len);
     g_ptr_array_add(map->names, arena_string(&map->arena, line));
 }
 
@@ -40,20 +46,32 @@ static void add_lines(struct perf_map *map, char *text, size_t size) {
     text[size] = '\0';
     add_line(map, line);
     map->parsed_size += (size_t)(line - text);
-    range_index_sort(&map->ranges);
 }
 
-static void read_tail(int descriptor, uint64_t end, uint8_t tail[PERF_MAP_TAIL_SIZE]) {
-    size_t size = MIN(end, PERF_MAP_TAIL_SIZE);
-    ssize_t count = pread(descriptor, tail, size, (off_t)(end - size));
-    memset(tail + MAX(count, 0), 0, PERF_MAP_TAIL_SIZE - MAX(count, 0));
+static void sort(struct perf_map *map) {
+    if (map->recent.count > MAX_RECENT) {
+        for (size_t i = 0; i < map->recent.count; i++) {
+            const struct range *range = &map->recent.ranges[i];
+            range_index_add(&map->settled, range->start, range->end, range->value);
+        }
+        range_index_deinit(&map->recent);
+        range_index_sort(&map->settled);
+    }
+    range_index_sort(&map->recent);
+}
+
+static struct perf_map_sample read_sample(int descriptor, uint64_t end) {
+    struct perf_map_sample sample = {0};
+    size_t size = MIN(end, sizeof sample.head);
+    bool is_readable = pread(descriptor, sample.head, size, 0) >= 0 &&
+                       pread(descriptor, sample.tail, size, (off_t)(end - size)) >= 0;
+    return is_readable ? sample : (struct perf_map_sample){0};
 }
 
 static bool has_only_grown(const struct perf_map *map, int descriptor, struct file_identity now) {
-    uint8_t tail[PERF_MAP_TAIL_SIZE];
-    read_tail(descriptor, map->parsed_size, tail);
+    struct perf_map_sample sample = read_sample(descriptor, map->parsed_size);
     return now.device == map->identity.device && now.inode == map->identity.inode &&
-           now.size > map->identity.size && memcmp(tail, map->tail, sizeof tail) == 0;
+           now.size > map->identity.size && memcmp(&sample, &map->sample, sizeof sample) == 0;
 }
 
 bool perf_map_update(struct perf_map *map, int descriptor) {
@@ -68,11 +86,14 @@ bool perf_map_update(struct perf_map *map, int descriptor) {
     g_autofree char *text = g_malloc(size + 1);
     ssize_t count = pread(descriptor, text, size, (off_t)map->parsed_size);
     add_lines(map, text, MAX(count, 0));
-    read_tail(descriptor, map->parsed_size, map->tail);
+    sort(map);
+    map->sample = read_sample(descriptor, map->parsed_size);
     return true;
 }
 
 const char *perf_map_find(const struct perf_map *map, uint64_t runtime_address) {
-    const struct range *last = range_index_find_highest(&map->ranges, runtime_address);
+    const struct range *last = range_index_find_highest(&map->recent, runtime_address);
+    if (!last)
+        last = range_index_find_highest(&map->settled, runtime_address);
     return last ? map->names->pdata[last->value] : NULL;
 }

@@ -6,17 +6,22 @@
 #include "support/file.h"
 #include "support/range_index.h"
 
-enum {
-    PERF_MAP_TAIL_SIZE = 256
+/* The first and last bytes of what has been parsed, to tell growth from a rewrite. */
+struct perf_map_sample {
+    uint8_t head[256];
+    uint8_t tail[256];
 };
 
 struct perf_map {
-    struct range_index ranges; /* To indexes in `names`. */
+    /* Both lead to indexes in `names`. New lines go in the second, so that a little growth does not
+     * mean sorting all of a large map again. */
+    struct range_index settled;
+    struct range_index recent;
     GPtrArray *names;
     struct arena arena;
     struct file_identity identity;
-    uint64_t parsed_size;             /* Up to the end of the last whole line. */
-    uint8_t tail[PERF_MAP_TAIL_SIZE]; /* The bytes before that, to tell growth from a rewrite. */
+    uint64_t parsed_size; /* Up to the end of the last whole line. */
+    struct perf_map_sample sample;
 };
 
 /* Leaves the map ready for use again. */

@@ -128,6 +128,9 @@ static bool accept_object(struct file_hunt *base, const struct elf_image *image,
     struct split_hunt *hunt = (struct split_hunt *)base;
     struct error ignored;
     dwarf_file_load(&hunt->unit->file, image, ".dwo", &ignored);
+    /* A rebuild overwrites .dwo files while the old program runs on. */
+    for (size_t i = 0; i < DWARF_SECTION_COUNT; i++)
+        section_contents_detach(&hunt->unit->file.sections[i]);
     return open_unit(hunt);
 }
 
@@ -137,10 +140,10 @@ static bool find_package(struct split_hunt *hunt) {
     hunt->hunt.accept = accept_package;
     hunt_try_roots(&hunt->hunt, "%s", path);
     hunt_try_roots(&hunt->hunt, "%s.dwp", hunt->skeleton->debug_path);
-    hunt_try_roots(&hunt->hunt, "/usr/lib/debug%s", path);
+    hunt_try_roots(&hunt->hunt, DEBUG_ROOT "%s", path);
     hunt_try_debug_directories(&hunt->hunt, name);
-    hunt->package->found = (struct found_file){hunt->hunt.image, hunt->hunt.path};
-    return hunt->hunt.image != NULL;
+    hunt->package->found = hunt->hunt.found;
+    return hunt->hunt.found.image != NULL;
 }
 
 static bool find_object(struct split_hunt *hunt) {
@@ -154,8 +157,9 @@ static bool find_object(struct split_hunt *hunt) {
     hunt_try_roots(&hunt->hunt, "%s/%s", beside, base_name);
     hunt_try_debug_directories(&hunt->hunt, name);
     hunt_try_debug_directories(&hunt->hunt, base_name);
-    hunt->unit->found = (struct found_file){hunt->hunt.image, hunt->hunt.path};
-    return hunt->hunt.image != NULL;
+    elf_image_destroy(hunt->hunt.found.image);
+    hunt->unit->path = hunt->hunt.found.path;
+    return hunt->unit->path != NULL;
 }
 
 bool split_unit_init(struct split_unit *unit, const struct skeleton *skeleton,
@@ -169,7 +173,7 @@ bool split_unit_init(struct split_unit *unit, const struct skeleton *skeleton,
 
 void split_unit_deinit(struct split_unit *unit) {
     dwarf_file_deinit(&unit->file);
-    found_file_deinit(&unit->found);
+    g_free(unit->path);
 }
 
 void split_package_deinit(struct split_package *package) {

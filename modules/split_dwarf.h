@@ -1,8 +1,8 @@
 /* Split DWARF: finds the DIEs that a skeleton unit left in a .dwp package or a .dwo file. */
 #pragma once
 
-#include "modules/debug_file.h"
 #include "modules/dwarf_file.h"
+#include "modules/file_search.h"
 
 /* A module's .dwp file. Zero-initialize. */
 struct split_package {
@@ -14,7 +14,7 @@ struct split_package {
 void split_package_deinit(struct split_package *package);
 
 struct split_unit {
-    struct found_file found; /* No image if the unit is in the package. */
+    char *path; /* Of its .dwo file. NULL if it is in the package. */
     struct dwarf_file file;
     Dwarf_Die die;
 };

@@ -85,8 +85,9 @@ static void add_unlisted_units(struct unit_index *index, const struct dwarf_file
 
 bool unit_index_find(struct unit_index *index, const struct dwarf_file *file,
                      const struct elf_image *image, uint64_t elf_address, Dwarf_Off *offset) {
+    /* Every unit that had a copy of an inline function may claim it. The linker kept the first. */
     const struct range *range;
-    while (!(range = range_index_find(&index->ranges, elf_address, NULL))) {
+    while (!(range = range_index_find_lowest(&index->ranges, elf_address))) {
         if (index->progress == UNITS_ALL_INDEXED)
             return false;
         if (++index->progress == UNITS_FROM_ARANGES)
@@ -95,9 +96,6 @@ bool unit_index_find(struct unit_index *index, const struct dwarf_file *file,
             add_unlisted_units(index, file, image);
         range_index_sort(&index->ranges);
     }
-    /* Every unit that had a copy of an inline function may claim it. The linker kept the first. */
     *offset = range->value;
-    while ((range = range_index_find(&index->ranges, elf_address, range)))
-        *offset = MIN(*offset, range->value);
     return true;
 }

@@ -43,6 +43,7 @@ cJSON *module_json(const struct mapping *mapping, const struct module_report *re
     add_word_if(symbols, names->has_dynamic_symbols, "dynsym");
     add_word_if(symbols, names->has_full_symbols, "symtab");
     add_word_if(symbols, names->has_mini_debug_info, "miniDebugInfo");
+    add_word_if(symbols, names->has_go_table, "goTable");
     add_word_if(symbols, names->has_dwarf, "dwarf");
     if (names->debug_file)
         cJSON_AddStringToObject(object, "debugFile", names->debug_file);
