@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness import Program, Server, compile_program
+from naming import View
 
 
 @pytest.fixture
@@ -47,6 +48,12 @@ def client(server):
 def start(cleanup):
     """Starts programs, which end with the test."""
     return lambda *command, **options: cleanup.enter_context(Program(*command, **options))
+
+
+@pytest.fixture
+def look(client, start):
+    """Starts a program, and attaches to it once it is waiting."""
+    return lambda *command, **options: View(client, start(*command).pid, **options)
 
 
 @pytest.fixture(scope="session")
