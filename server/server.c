@@ -20,7 +20,7 @@ static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
 
 struct listener {
     uv_pipe_t stream;
-    const char *path;
+    struct socket_address address;
 };
 
 struct server {
@@ -80,7 +80,7 @@ static void stop_if_idle(struct connection_host *host) {
 static void stop_listening(struct server *server) {
     while (server->listener_count > 0) {
         struct listener *listener = &server->listeners[--server->listener_count];
-        unlink(listener->path);
+        unlink(listener->address.local.sun_path);
         uv_close((uv_handle_t *)&listener->stream, NULL);
     }
 }
@@ -140,7 +140,7 @@ static bool serve_sockets(struct server *server, const struct socket_address *ad
         if (socket < 0)
             return false;
         struct listener *listener = &server->listeners[server->listener_count++];
-        listener->path = addresses[i].local.sun_path;
+        listener->address = addresses[i];
         uv_pipe_init(&server->loop, &listener->stream, false);
         uv_pipe_open(&listener->stream, socket);
         uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);

@@ -22,6 +22,8 @@ static inline void scoped_unlock(pthread_mutex_t **mutex) {
     pthread_mutex_unlock(*mutex);
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a declaration.
 #define SCOPED_LOCK(mutex)                                                                         \
     __attribute__((cleanup(scoped_unlock), unused)) pthread_mutex_t *G_PASTE(held_, __LINE__) =    \
         scoped_lock(mutex)
+// NOLINTEND(bugprone-macro-parentheses)

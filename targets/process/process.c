@@ -23,7 +23,8 @@ void process_targets_keep_files_open(void) {
         return;
     /* Once there are threads, each doubling of the descriptor table waits milliseconds for RCU. */
     int count = (int)MIN(limit.rlim_cur, MAX_OPEN_FILES);
-    SCOPED_DESCRIPTOR highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, count - 1);
+    int highest = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, count - 1);
+    scoped_close(&highest);
     probe_allow_open_files(count / 2);
 }
 

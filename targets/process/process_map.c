@@ -26,7 +26,7 @@ static bool try_thread(struct process_map *map, int tid) {
     bool is_live = procfs_read_stat(map->process, tid, &stat) && stat.state != THREAD_EXITED;
     if (thread == map->thread)
         return is_live && thread >= 0;
-    SCOPED_DESCRIPTOR unwanted = is_live ? map->thread : thread;
+    scoped_close(is_live ? &map->thread : &thread);
     if (is_live) {
         map->thread = thread;
         map->tid = tid;

@@ -9,6 +9,7 @@ enum {
 };
 
 static struct iovec remote_vector(uint64_t runtime_address, size_t size) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the pointer is the target's, for the kernel.
     return (struct iovec){(void *)(uintptr_t)runtime_address, size};
 }
 

@@ -59,7 +59,8 @@ def test_identical_stacks_are_shown_once_with_their_threads(start, build):
 def test_recursion_is_folded_and_frames_keep_their_numbers(start, build):
     program = start(build("calls.c"), 1000)
     output = text(program)
-    first, last, times = map(int, re.search(r"#(\d+)-#(\d+) repeat (\d+) more times", output).groups())
+    fold = re.search(r"#(\d+)-#(\d+) repeat (\d+) more times", output)
+    first, last, times = map(int, fold.groups())
     frames = dump(program.pid)["threads"][0]["frames"]
     assert last == first + 1 and len(output.splitlines()) < 25
     assert len(re.findall(r"^  #", output, re.MULTILINE)) + 2 * times == len(frames)
@@ -87,7 +88,8 @@ def test_colour_is_for_terminals_only(start, build):
     coloured = text_on_terminal(program)
     assert "\x1b" not in plain and "\x1b[33mmiddle\x1b[0m" in coloured
     assert COLOUR.sub("", coloured) == plain
-    assert text_on_terminal(program, NO_COLOR="1") == text_on_terminal(program, TERM="dumb") == plain
+    assert text_on_terminal(program, NO_COLOR="1") == plain
+    assert text_on_terminal(program, TERM="dumb") == plain
 
 
 @pytest.mark.parametrize("name, shown", [

@@ -25,7 +25,8 @@ def test_start_and_count_give_every_slice_of_a_stack(walk):
         for count in range(len(whole) + 2):
             thread = walk(start=start, count=count)
             assert thread["frames"] == whole[start:start + count]
-            assert thread["end"]["reason"] == ("limit" if start + count < len(whole) else "outermost")
+            has_more = start + count < len(whole)
+            assert thread["end"]["reason"] == ("limit" if has_more else "outermost")
 
 
 def test_each_symbol_level_adds_to_the_one_before(walk):

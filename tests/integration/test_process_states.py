@@ -124,7 +124,8 @@ def test_a_running_thread_that_another_tracer_has_costs_only_itself(start, build
     assert "wait_for_events" in functions(thread_named(stacks, "epoll"))
 
 
-@pytest.mark.parametrize("name", [b"a b", b") R 1 (", b"two\nlines", b"\xff\xfe\"\\", b""], ids=repr)
+@pytest.mark.parametrize("name", [b"a b", b") R 1 (", b"two\nlines", b"\xff\xfe\"\\", b""],
+                         ids=repr)
 def test_odd_thread_names_come_back_as_valid_text(start, build, client, name):
     program = start(build("states.c"), "name", os.fsdecode(name)).wait_until_blocked()
     for method in "threads", "stacks", "stacks":

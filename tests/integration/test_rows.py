@@ -16,8 +16,8 @@ COLUMNS = {name: column for column, name in
 def canonical(heading, cells):
     cfa, *rules = re.sub(r" \(\w+\)", "", cells).split()
     words = [re.sub(r"^r\w+", lambda name: f"r{COLUMNS[name[0]]}", cfa)]
-    words += [f"{COLUMNS[name]}={rule}" for name, rule in zip(heading.split()[2:], rules, strict=True)
-              if rule != "u"]
+    words += [f"{COLUMNS[name]}={rule}"
+              for name, rule in zip(heading.split()[2:], rules, strict=True) if rule != "u"]
     return " ".join(words)
 
 

@@ -115,7 +115,8 @@ def test_a_walk_leads_out_of_the_vdso(start, build, client):
 def test_a_walk_passes_through_nested_signal_handlers(start, build, place):
     program = start(build("handlers.c"), place).wait_until_blocked()
     thread = dump(program.pid)["threads"][1]
-    steps = ["signal" if frame.get("signal") else frame.get("function") for frame in thread["frames"]]
+    steps = ["signal" if frame.get("signal") else frame.get("function")
+             for frame in thread["frames"]]
     expected = ["second_handler", "signal", "first_handler", "signal", "interrupted", "body"]
     assert [step for step in steps if step in expected] == expected
     assert addresses(thread) == eu_stack(program.pid)[thread["tid"]]
@@ -129,7 +130,8 @@ def test_a_frame_interrupted_at_its_first_instruction_keeps_its_own_name(start, 
     thread = dump(start(path, "fault").wait_until_blocked().pid)["threads"][1]
     index = functions(thread).index("fault_at_once")
     frame = thread["frames"][index]
-    assert (frame["method"], frame["offset"]) == ("signal", hex(symbol_address(path, "fault_at_once")))
+    assert frame["method"] == "signal"
+    assert frame["offset"] == hex(symbol_address(path, "fault_at_once"))
     assert functions(thread)[index + 1] == "interrupted"
 
 

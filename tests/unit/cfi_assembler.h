@@ -45,7 +45,7 @@ struct cie {
 extern const struct data_format all_formats[4];
 
 #define FOR_EACH_FORMAT(format)                                                                    \
-    for (const struct data_format *format = all_formats; (format) < all_formats + 4; (format)++)
+    for (const struct data_format *(format) = all_formats; (format) < all_formats + 4; (format)++)
 #define BYTES(...)                                                                                 \
     ((struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof(const uint8_t[]){__VA_ARGS__}})
 
