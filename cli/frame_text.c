@@ -3,28 +3,36 @@
 #include "support/terminal.h"
 
 enum {
-    MAX_MODULE_WIDTH = 24, /* A longer name pushes its own line out, and leaves the others be. */
-    MAX_FUNCTION_WIDTH = 48,
     MAX_PERIOD = 64,
     MIN_FOLDED_FRAMES = 4,
 };
 
-struct line {
-    const cJSON *frame;
-    const char *pc;
-    uint64_t address;
-    bool is_inline;
-    char *module; /* Set for lines that are shown. */
-    char *function;
-    size_t folded_count; /* Frames after this line that are not shown. */
-    size_t period;
+enum column {
+    COLUMN_PC,
+    COLUMN_MODULE,
+    COLUMN_FUNCTION,
+    COLUMN_COUNT,
 };
 
-struct widths {
-    int number;
-    int pc;
-    int module;
-    int function;
+static const struct {
+    enum style style;
+    int max_width; /* A longer cell pushes its own line out, and leaves the others be. */
+} columns[] = {{STYLE_FAINT, 18}, {STYLE_PLAIN, 24}, {STYLE_FUNCTION, 48}};
+
+struct frame_text {
+    struct cell {
+        char *text;
+        int width;
+    } cells[COLUMN_COUNT];
+    struct page ending; /* The place, and any marks. */
+    bool is_inline;
+    bool follows_gap;
+};
+
+/* The `period` frames that start a cycle are shown, and the `folded_count` after them are not. */
+struct fold {
+    size_t period;
+    size_t folded_count;
 };
 
 static void append_styled(struct page *page, enum style style, const char *safe_text) {
@@ -58,13 +66,6 @@ static int width_of(const char *text) {
     return width;
 }
 
-static void print_cell(struct page *page, enum style style, const char *safe_text, int width) {
-    append_styled(page, style, safe_text);
-    size_t start = page->text->len;
-    size_t spaces = MAX(width - width_of(safe_text), 0) + 2;
-    memset(g_string_set_size(page->text, start + spaces)->str + start, ' ', spaces);
-}
-
 static bool has_flag(const cJSON *frame, const char *key) {
     return cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(frame, key));
 }
@@ -72,45 +73,6 @@ static bool has_flag(const cJSON *frame, const char *key) {
 static const char *text_or(const cJSON *frame, const char *key, const char *otherwise) {
     const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(frame, key));
     return text ? text : otherwise;
-}
-
-static bool are_alike(const struct line *a, const struct line *b) {
-    return a->address == b->address && a->is_inline == b->is_inline;
-}
-
-/* Finds the cycle that starts at `lines` and folds the most, at least twice over. Returns its
- * length, or 1 if there is none. */
-static size_t fold(struct line *lines, size_t count) {
-    size_t best_period = 1;
-    size_t best_folded = 0;
-    for (size_t period = 1; period <= MAX_PERIOD && period + best_folded < count; period++) {
-        if (lines[period - 1].is_inline ||
-            (best_folded && period % best_period == 0 && period <= best_folded))
-            continue;
-        size_t end = period;
-        while (end < count && are_alike(&lines[end], &lines[end - period]) &&
-               !has_flag(lines[end].frame, "gap"))
-            end++;
-        size_t folded = end - end % period - period;
-        if (folded >= MAX(2 * period, MIN_FOLDED_FRAMES) && folded > best_folded) {
-            best_period = period;
-            best_folded = folded;
-        }
-    }
-    lines[best_period - 1].period = best_period;
-    lines[best_period - 1].folded_count = best_folded;
-    return best_period;
-}
-
-static void prepare(struct line *line, struct widths *widths) {
-    const char *unnamed = has_flag(line->frame, "signal") ? "<signal handler>" : "??";
-    line->module = terminal_text(text_or(line->frame, "module", "-"));
-    line->function = terminal_text(text_or(line->frame, "function", unnamed));
-    widths->pc = MAX(widths->pc, (int)strlen(line->pc));
-    int module_width = width_of(line->module);
-    int function_width = width_of(line->function);
-    widths->module = MAX(widths->module, MIN(module_width, MAX_MODULE_WIDTH));
-    widths->function = MAX(widths->function, MIN(function_width, MAX_FUNCTION_WIDTH));
 }
 
 static void print_place(struct page *page, const cJSON *frame) {
@@ -125,61 +87,113 @@ static void print_place(struct page *page, const cJSON *frame) {
         page_print(page, STYLE_FAINT, "+%s", offset);
 }
 
-static void print_line(struct page *page, const struct line *line, size_t number,
-                       struct widths widths) {
+static struct cell cell_of(const char *text) {
+    char *safe_text = terminal_text(text);
+    return (struct cell){safe_text, width_of(safe_text)};
+}
+
+struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured) {
     static const char *const guesses[] = {"analysis", "frameChain", "scan", NULL};
-    if (has_flag(line->frame, "gap")) {
+    bool is_signal = has_flag(frame, "signal");
+    bool is_inline = has_flag(frame, "inline");
+    struct frame_text *text = g_new(struct frame_text, 1);
+    *text = (struct frame_text){
+        {cell_of(is_inline ? "(inlined)" : text_or(frame, "pc", "")),
+         cell_of(text_or(frame, "module", "-")),
+         cell_of(text_or(frame, "function", is_signal ? "<signal handler>" : "??"))},
+        {g_string_new(NULL), is_coloured},
+        is_inline,
+        has_flag(frame, "gap")};
+    print_place(&text->ending, frame);
+    if (is_signal)
+        page_print(&text->ending, STYLE_FAINT, "  [signal]");
+    const char *method = text_or(frame, "method", "");
+    if (g_strv_contains(guesses, method))
+        page_print(&text->ending, STYLE_WARNING, "  [guessed: %s]", method);
+    return text;
+}
+
+void frame_text_destroy(void *frame) {
+    struct frame_text *text = frame;
+    for (size_t i = 0; i < COLUMN_COUNT; i++)
+        g_free(text->cells[i].text);
+    g_string_free(text->ending.text, true);
+    g_free(text);
+}
+
+/* The cycle that starts at `frames` and folds the most, at least twice over. */
+static struct fold find_fold(const struct frame_text *const *frames, size_t count) {
+    struct fold best = {.period = 1};
+    for (size_t period = 1; period <= MAX_PERIOD && period + best.folded_count < count; period++) {
+        if (frames[period] != frames[0] || frames[period - 1]->is_inline ||
+            (period % best.period == 0 && period <= best.folded_count))
+            continue;
+        size_t end = period;
+        while (end < count && frames[end] == frames[end - period])
+            end++;
+        size_t folded = end - end % period - period;
+        if (folded >= MAX(2 * period, MIN_FOLDED_FRAMES) && folded > best.folded_count)
+            best = (struct fold){period, folded};
+    }
+    return best;
+}
+
+static void pad(struct page *page, int used, int width) {
+    size_t start = page->text->len;
+    size_t spaces = MAX(width - used, 0) + 2;
+    memset(g_string_set_size(page->text, start + spaces)->str + start, ' ', spaces);
+}
+
+static void print_frame(struct page *page, const struct frame_text *frame, size_t number,
+                        int number_width, const int widths[COLUMN_COUNT]) {
+    if (frame->follows_gap) {
         page_print(page, STYLE_WARNING,
                    "  ... the stack is damaged here, and frames may be missing");
         g_string_append_c(page->text, '\n');
     }
     char label[24];
-    g_snprintf(label, sizeof label, "  #%zu", number);
-    print_cell(page, STYLE_PLAIN, label, widths.number);
-    g_autofree char *pc = terminal_text(line->is_inline ? "(inlined)" : line->pc);
-    print_cell(page, STYLE_FAINT, pc, MAX(widths.pc, (int)strlen("(inlined)")));
-    print_cell(page, STYLE_PLAIN, line->module, widths.module);
-    print_cell(page, STYLE_FUNCTION, line->function, widths.function);
-    print_place(page, line->frame);
-    const char *method = text_or(line->frame, "method", "");
-    if (has_flag(line->frame, "signal"))
-        page_print(page, STYLE_FAINT, "  [signal]");
-    if (g_strv_contains(guesses, method))
-        page_print(page, STYLE_WARNING, "  [guessed: %s]", method);
-    while (page->text->str[page->text->len - 1] == ' ')
-        g_string_truncate(page->text, page->text->len - 1);
-    g_string_append_c(page->text, '\n');
-    if (line->folded_count == 0)
-        return;
-    size_t times = line->folded_count / line->period;
-    if (line->period == 1)
-        page_print(page, STYLE_FAINT, "  ... #%zu repeats %zu more times", number, times);
+    int used = g_snprintf(label, sizeof label, "  #%zu", number);
+    g_string_append(page->text, label);
+    int width = number_width;
+    for (size_t i = 0; i < COLUMN_COUNT; i++) {
+        pad(page, used, width);
+        append_styled(page, columns[i].style, frame->cells[i].text);
+        used = frame->cells[i].width;
+        width = widths[i];
+    }
+    if (frame->ending.text->len > 0)
+        pad(page, used, width);
+    g_string_append_c(g_string_append(page->text, frame->ending.text->str), '\n');
+}
+
+/* `last` is the number of the last frame that was shown. */
+static void print_fold(struct page *page, struct fold fold, size_t last) {
+    size_t times = fold.folded_count / fold.period;
+    if (fold.period == 1)
+        page_print(page, STYLE_FAINT, "  ... #%zu repeats %zu more times", last, times);
     else
         page_print(page, STYLE_FAINT, "  ... #%zu-#%zu repeat %zu more times",
-                   number + 1 - line->period, number, times);
+                   last + 1 - fold.period, last, times);
     g_string_append_c(page->text, '\n');
 }
 
-void page_print_frames(struct page *page, const cJSON *frames) {
-    g_autofree struct line *lines = g_new0(struct line, cJSON_GetArraySize(frames));
-    size_t count = 0;
-    const cJSON *frame;
-    cJSON_ArrayForEach (frame, frames) {
-        const char *pc = text_or(frame, "pc", "");
-        lines[count++] =
-            (struct line){frame, pc, strtoull(pc, NULL, 16), has_flag(frame, "inline")};
+void page_print_frames(struct page *page, const GPtrArray *list) {
+    const struct frame_text *const *frames = (const struct frame_text *const *)list->pdata;
+    size_t count = list->len;
+    int number_width = g_snprintf(NULL, 0, "  #%zu", MAX(count, 1) - 1);
+    int widths[COLUMN_COUNT] = {0};
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < COLUMN_COUNT; j++)
+            widths[j] = MAX(widths[j], MIN(frames[i]->cells[j].width, columns[j].max_width));
     }
-
-    struct widths widths = {.number = g_snprintf(NULL, 0, "  #%zu", MAX(count, 1) - 1)};
-    for (size_t i = 0; i < count; i += lines[i - 1].folded_count) {
+    for (size_t i = 0; i < count;) {
         /* A cycle starts with a real frame's first inlined call, not among them. */
-        bool may_start = i == 0 || !lines[i - 1].is_inline;
-        for (size_t end = i + (may_start ? fold(lines + i, count - i) : 1); i < end; i++)
-            prepare(&lines[i], &widths);
-    }
-    for (size_t i = 0; i < count; i += 1 + lines[i].folded_count) {
-        print_line(page, &lines[i], i, widths);
-        g_free(lines[i].module);
-        g_free(lines[i].function);
+        bool may_start = i == 0 || !frames[i - 1]->is_inline;
+        struct fold fold = may_start ? find_fold(frames + i, count - i) : (struct fold){1, 0};
+        for (size_t end = i + fold.period; i < end; i++)
+            print_frame(page, frames[i], i, number_width, widths);
+        if (fold.folded_count > 0)
+            print_fold(page, fold, i - 1);
+        i += fold.folded_count;
     }
 }

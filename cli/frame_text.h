@@ -21,5 +21,11 @@ struct page {
 __attribute__((format(printf, 3, 4))) void page_print(struct page *page, enum style style,
                                                       const char *format, ...);
 
-/* `frames` is a thread's list from the JSON. */
-void page_print_frames(struct page *page, const cJSON *frames);
+/* The parts of a frame's line. */
+struct frame_text;
+
+struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured);
+void frame_text_destroy(void *frame);
+
+/* `list` is of struct frame_text. Equal frames must be one object, for recursion to be folded. */
+void page_print_frames(struct page *page, const GPtrArray *list);

@@ -1,6 +1,7 @@
 #include "cli/stack_text.h"
 
 #include "cli/frame_text.h"
+#include "cli/stack_reader.h"
 
 enum {
     LINE_WIDTH = 100
@@ -9,7 +10,7 @@ enum {
 /* Threads that have one stack. */
 struct group {
     cJSON *threads; /* Without their frames. */
-    struct page stack;
+    GPtrArray *frames;
 };
 
 static const char *text_of(const cJSON *object, const char *key) {
@@ -22,16 +23,13 @@ static void end_line(struct page *page) {
 }
 
 /* Equal for threads that would be printed alike. */
-static char *stack_key(const cJSON *thread) {
+static GBytes *stack_key(const cJSON *thread, const GPtrArray *frames) {
     const cJSON *end = cJSON_GetObjectItem(thread, "end");
     GString *key = g_string_new(text_of(thread, "state"));
     g_string_append(g_string_append(key, text_of(end, "reason")), text_of(end, "message"));
     g_string_append(key, text_of(end, "address"));
-    const cJSON *frames = cJSON_GetObjectItem(thread, "frames");
-    const cJSON *frame;
-    cJSON_ArrayForEach (frame, frames)
-        g_string_append(g_string_append(key, text_of(frame, "pc")), text_of(frame, "method"));
-    return g_string_free(key, false);
+    g_string_append_len(key, (const char *)frames->pdata, (gssize)(frames->len * sizeof(void *)));
+    return g_string_free_to_bytes(key);
 }
 
 /* Neighbours that share a name show it once: 11, 12 "worker", 13 "timer". */
@@ -81,63 +79,63 @@ static void print_end(struct page *page, const cJSON *end) {
     }
 }
 
-static struct group *group_create(const cJSON *thread, bool is_coloured) {
-    struct group *group = g_new(struct group, 1);
-    *group = (struct group){cJSON_CreateArray(), {g_string_new(NULL), is_coloured}};
-    page_print_frames(&group->stack, cJSON_GetObjectItem(thread, "frames"));
-    print_end(&group->stack, cJSON_GetObjectItem(thread, "end"));
-    return group;
-}
-
 static void group_destroy(void *pointer) {
     struct group *group = pointer;
     cJSON_Delete(group->threads);
-    g_string_free(group->stack.text, true);
+    g_ptr_array_unref(group->frames);
     g_free(group);
 }
 
-/* `next` is at the first of a list of threads. They are parsed one at a time, since a tree of them
- * all is ten times the size of its text. Returns how many there were. */
-static int gather_groups(const char *next, const char *end, bool is_coloured, GPtrArray *groups) {
-    g_autoptr(GHashTable) by_key = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
+/* The groups are in the order of their first threads. Returns how many threads there were. */
+static int gather_groups(struct stack_reader *reader, GPtrArray *groups) {
+    g_autoptr(GHashTable) by_key =
+        g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
+    g_autoptr(GPtrArray) frames = g_ptr_array_new();
     int count = 0;
-    for (cJSON *thread; (thread = cJSON_ParseWithLengthOpts(next, end - next, &next, false));) {
-        char *key = stack_key(thread);
+    for (cJSON *thread; (thread = stack_reader_next(reader, frames)); count++) {
+        GBytes *key = stack_key(thread, frames);
         struct group *group = g_hash_table_lookup(by_key, key);
-        if (!group)
-            g_ptr_array_add(groups, group = group_create(thread, is_coloured));
+        if (!group) {
+            group = g_new(struct group, 1);
+            *group = (struct group){cJSON_CreateArray(), g_ptr_array_copy(frames, NULL, NULL)};
+            g_ptr_array_add(groups, group);
+        }
         g_hash_table_insert(by_key, key, group);
-        cJSON_DeleteItemFromObject(thread, "frames");
         cJSON_AddItemToArray(group->threads, thread);
-        next += *next == ',';
-        count++;
     }
     return count;
 }
 
-void print_stacks(FILE *out, const GString *result, bool is_coloured) {
-    /* No string can hold this, as its quotes would be escaped. */
-    static const char opening[] = "\"threads\":[";
-    const char *end = result->str + result->len;
-    const char *list = strstr(result->str, opening);
-    list = list ? list + strlen(opening) : end;
-    g_autofree char *head = g_strdup_printf("%.*s]}", (int)(list - result->str), result->str);
-    g_autoptr(cJSON) process = cJSON_Parse(head);
-    g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_destroy);
-    int count = gather_groups(list, end, is_coloured, groups);
+static void *convert_frame(const cJSON *frame, void *page) {
+    return frame_text_create(frame, ((const struct page *)page)->is_coloured);
+}
 
+static void flush(struct page *page, FILE *out) {
+    fwrite(page->text->str, 1, page->text->len, out);
+    g_string_truncate(page->text, 0);
+}
+
+void print_stacks(FILE *out, const GString *result, bool is_coloured) {
     g_autoptr(GString) text = g_string_new(NULL);
     struct page page = {text, is_coloured};
+    struct stack_reader reader = {
+        .convert = convert_frame, .destroy = frame_text_destroy, .context = &page};
+    g_autoptr(cJSON) process = stack_reader_init(&reader, result);
+    g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_destroy);
+    int count = gather_groups(&reader, groups);
     page_print(&page, STYLE_HEADING, "Process %d \"%s\" (%s), %d thread%s",
                (int)json_integer(process, "pid"), text_of(process, "name"),
                text_of(process, "arch"), count, count == 1 ? "" : "s");
     end_line(&page);
+    flush(&page, out);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         end_line(&page);
         print_heading(&page, group->threads);
         end_line(&page);
-        g_string_append_len(text, group->stack.text->str, (gssize)group->stack.text->len);
+        page_print_frames(&page, group->frames);
+        print_end(&page, cJSON_GetObjectItem(group->threads->child, "end"));
+        flush(&page, out);
     }
-    fwrite(text->str, 1, text->len, out);
+    stack_reader_deinit(&reader);
 }

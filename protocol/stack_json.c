@@ -34,7 +34,7 @@ static void append_registers(GString *out, const struct arch *arch,
     g_string_append_c(out, '}');
 }
 
-/* Renders what a frame and its inlined calls share. */
+/* Renders what a frame and its inlined calls share. The text output relies on this order. */
 static size_t put_head(char head[FRAME_HEAD_SIZE], const struct frame *frame) {
     char *next = stpcpy(head, "{\"pc\":");
     next = json_put_address(next, frame->pc);

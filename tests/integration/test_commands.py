@@ -95,7 +95,7 @@ def test_colour_is_for_terminals_only(start, build):
 @pytest.mark.parametrize("name, shown", [
     ("\x1b[2J\x07\r\n", r"\u001b[2J\u0007\u000d\u000a"),
     ("\u009b\u202e", r"\u009b\u202e"),
-    ('"threads":[', '"threads":['),
+    ('],"end":,{"pc":', '],"end":,{"pc":'),
 ], ids=["escapes", "unicode controls", "JSON"])
 def test_a_name_cannot_drive_the_terminal(start, build, directory, name, shown):
     (directory / name).write_bytes(build("calls.c").read_bytes())
