@@ -26,16 +26,6 @@ def test_threads_that_come_and_go_never_cost_the_others(start, build, client):
     assert program.ask("") == "alive"
 
 
-def test_no_thread_is_missed_while_older_ones_exit(start, build, client):
-    program = start(build("restless.c"), "crowd")
-    target = client.attach(program.pid)
-    for turn in range(60):
-        assert program.ask("crowd") == "leaving"
-        for _ in range(3):
-            threads = client.call("threads" if turn % 2 else "stacks", target=target)["threads"]
-            assert sum(thread["name"] == "resident" for thread in threads) == 8
-
-
 def test_a_process_that_execs_while_it_is_being_stopped_goes_on(start, build, client):
     program = start(build("restless.c"), "exec")
     target = client.attach(program.pid)

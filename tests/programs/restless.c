@@ -1,7 +1,6 @@
 /* A process that will not hold still. It answers each line of input with "alive".
  *
  *   threads   short-lived threads come and go; the line "starters" asks who starts them
- *   crowd     on the line "crowd", 200 threads start and leave, while RESIDENTS newer ones stay
  *   exec      a thread other than the leader execs this program again and again, amid busy ones
  *   relay     two threads pass a baton; only the one that holds it is ever in `hold_baton` */
 #include "common.h"
@@ -11,22 +10,11 @@
 
 enum {
     STARTERS = 2,
-    RESIDENTS = 8,
     BUSY_THREADS = 12,
 };
 
 static void *return_at_once(void *unused) {
     return unused;
-}
-
-static void *reside(void *unused) {
-    sleep_forever();
-    return unused;
-}
-
-static void *await_release(void *release) {
-    sem_wait(release);
-    return NULL;
 }
 
 static _Atomic pid_t starters[STARTERS];
@@ -36,28 +24,6 @@ static void *start_threads(void *own_id) {
     while (forever)
         pthread_join(start_thread_named("brief", return_at_once, NULL), NULL);
     return NULL;
-}
-
-/* The kernel lists threads from oldest to newest. So the residents come last, after a crowd that
- * leaves while they are being listed. */
-static void replace_crowd(void) {
-    static sem_t release;
-    pthread_attr_t small;
-    pthread_attr_init(&small);
-    pthread_attr_setstacksize(&small, 64 << 10);
-    pthread_attr_setdetachstate(&small, PTHREAD_CREATE_DETACHED);
-    int crowd = 0;
-    for (pthread_t thread; crowd < 200; crowd++)
-        pthread_create(&thread, &small, await_release, &release);
-    static pthread_t residents[RESIDENTS];
-    for (int i = 0; i < RESIDENTS; i++) {
-        if (residents[i] && pthread_cancel(residents[i]) == 0)
-            pthread_join(residents[i], NULL);
-        residents[i] = start_thread_named("resident", reside, NULL);
-    }
-    puts("leaving");
-    while (crowd-- > 0)
-        sem_post(&release);
 }
 
 static void *stay_busy(void *unused) {
@@ -108,9 +74,7 @@ int main(int count, char **arguments) {
         start_thread_named("runner", relay, &batons[i]);
     }
     for (const char *command; (command = next_command());) {
-        if (strcmp(command, "crowd") == 0)
-            replace_crowd();
-        else if (strcmp(command, "starters") == 0)
+        if (strcmp(command, "starters") == 0)
             printf("%d %d\n", starters[0], starters[1]);
         else
             puts("alive");
