@@ -11,7 +11,8 @@
 #include <sys/resource.h>
 
 enum {
-    MAX_OPEN_FILES = 1 << 16
+    MAX_OPEN_FILES = 1 << 16,
+    MAX_LOADS = 3,
 };
 
 void process_targets_keep_files_open(void) {
@@ -52,8 +53,13 @@ static bool check_access(struct process *process, struct error *error) {
         access_explain_refusal(process->directory, pid, process->map.tid, false, error);
         return false;
     }
-    if (!process->target.arch)
+    /* The thread whose files are read may exit meanwhile. */
+    for (int tries = 0; !process->target.arch && tries < MAX_LOADS; tries++) {
+        address_map_expire(process->target.map);
         address_map_load(process->target.map);
+        if (!process_map_choose_thread(&process->map))
+            return has_exited(process, error);
+    }
     return process->target.arch ||
            FAIL(error, ERROR_UNSUPPORTED,
                 "process %d runs a program whose architecture is unknown or not supported", pid);

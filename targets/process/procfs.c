@@ -12,6 +12,7 @@ enum {
     STAT_FIELD_STATE = 3, /* Numbered as in proc(5). */
     STAT_FIELD_FLAGS = 9,
     STAT_FIELD_START_TIME = 22,
+    FLAG_EXITING = 0x4, /* Set before the thread gives up its memory, and then becomes a zombie. */
     FLAG_KERNEL_THREAD = 0x00200000,
     MAX_LISTINGS = 4,
 };
@@ -45,7 +46,9 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
         if (number == STAT_FIELD_STATE) {
             stat->state = state_of_letter(field[1]);
         } else if (number == STAT_FIELD_FLAGS) {
-            stat->is_kernel_thread = strtoull(field, NULL, 10) & FLAG_KERNEL_THREAD;
+            uint64_t flags = strtoull(field, NULL, 10);
+            stat->is_kernel_thread = flags & FLAG_KERNEL_THREAD;
+            stat->state = flags & FLAG_EXITING ? THREAD_EXITED : stat->state;
         } else if (number == STAT_FIELD_START_TIME) {
             stat->start_ticks = strtoull(field, NULL, 10);
             return true;

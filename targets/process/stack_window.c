@@ -52,8 +52,8 @@ void stack_window_init(struct stack_window *window, uint64_t start, uint8_t *dat
 
 /* The kernel stops at the first page that it cannot read. Returns how many windows are done. */
 static size_t fill_some(int tid, struct stack_window **windows, size_t count) {
-    struct iovec local[MAX_VECTORS];
-    struct iovec remote[MAX_VECTORS];
+    struct iovec local[MAX_VECTORS] = {0};
+    struct iovec remote[MAX_VECTORS] = {0};
     for (size_t i = 0; i < count; i++) {
         local[i] = (struct iovec){windows[i]->data, windows[i]->capacity};
         remote[i] = remote_vector(windows[i]->start, windows[i]->capacity);

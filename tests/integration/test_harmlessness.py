@@ -30,8 +30,10 @@ def assert_runs_freely(program):
 
 
 @pytest.mark.parametrize("options", [{}, {"consistent": True}], ids=["default", "consistent"])
-def test_blocked_threads_are_never_woken(witness, client, options):
-    program = witness("epoll", "epoll-hour", "sigwait").wait_until_blocked()
+@pytest.mark.parametrize("flags", [(), ("-O0",), ("-fno-omit-frame-pointer",)], ids=str)
+def test_blocked_threads_are_never_woken(start, build, client, options, flags):
+    program = start(build("witness.c", *flags), "epoll", "epoll-hour", "sigwait")
+    program.wait_until_blocked()
     switches = task_status(program.pid, "voluntary_ctxt_switches")
     target = client.attach(program.pid)
     for _ in range(WALKS):

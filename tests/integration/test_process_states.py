@@ -21,7 +21,7 @@ def test_threads_that_come_and_go_never_cost_the_others(start, build, client):
             client.call("resume", target=target)
         threads = client.call("stacks", target=target, consistent=walk % 3 == 0)["threads"]
         assert "main" in functions(next(each for each in threads if each["tid"] == program.pid))
-        assert len([each for each in threads if each["tid"] in starters and each["frames"]]) == 2
+        assert {each["tid"] for each in threads if "start_threads" in functions(each)} == starters
         assert all(thread["frames"] or thread["state"] == "exited" for thread in threads)
     assert program.ask("") == "alive"
 
@@ -143,6 +143,18 @@ def test_a_threads_id_stands_for_its_process(start, build, client):
     program = start(build("states.c"), "name", "main")
     (other,) = set(thread_states(program.pid)) - {program.pid}
     assert client.call("attach", pid=other)["pid"] == program.pid
+
+
+def test_a_process_that_is_killed_amid_requests_dies_and_is_reported_gone(start, build, client):
+    for _ in range(30):
+        program = start(build("witness.c"), "signaller", "spinner", "epoll")
+        for number in range(10):
+            client.send({"jsonrpc": "2.0", "id": number, "method": "stacks", "params": {
+                "pid": program.pid, "symbols": "none", "consistent": number % 2 == 0}})
+        assert "result" in client.receive()
+        program.close()
+        for reply in (client.receive() for _ in range(9)):
+            assert "result" in reply or reply["error"]["data"]["kind"] == "noSuchProcess"
 
 
 @pytest.mark.parametrize("is_reaped", [False, True])

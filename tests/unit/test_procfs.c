@@ -65,9 +65,22 @@ TEST(a_listing_misses_no_thread_while_older_ones_exit) {
         list_while_a_crowd_leaves(process);
 }
 
+TEST(a_thread_has_exited_once_it_has_begun_to) {
+    struct task_stat stat;
+    assert_true(
+        procfs_parse_stat("7 (a) R (b) S 1 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 99 0", &stat));
+    assert_string_equal(stat.name, "a) R (b");
+    assert_int_equal(stat.state, THREAD_SLEEPING);
+    assert_int_equal(stat.start_ticks, 99);
+    assert_true(
+        procfs_parse_stat("7 (a) R 1 7 7 0 -1 4194308 1 0 0 0 0 0 0 0 20 0 1 0 99 0", &stat));
+    assert_int_equal(stat.state, THREAD_EXITED);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_listing_misses_no_thread_while_older_ones_exit),
+        cmocka_unit_test(a_thread_has_exited_once_it_has_begun_to),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
