@@ -10,7 +10,7 @@ void own_caller(void);
 void lost_caller(void);
 
 /* The first says that its caller is itself: the same sp, and the return address that its own call
- * pushed. The second says that its frame is at 0x1000. */
+ * pushed. The second says that its return address is at 0x1008. */
 __asm__(".text\n"
         ".type own_caller, @function\n"
         "own_caller:\n"
@@ -25,8 +25,7 @@ __asm__(".text\n"
         "lost_caller:\n"
         "    .cfi_startproc\n"
         "    push %rbx\n"
-        "    mov $0x1000, %ebx\n"
-        "    .cfi_def_cfa %rbx, 16\n"
+        "    .cfi_escape 0x0f, 3, 0x0a, 0x10, 0x10\n" /* def_cfa_expression: const2u 0x1010 */
         "    call rest\n"
         "    ud2\n"
         "    .cfi_endproc\n"
