@@ -132,7 +132,8 @@ def test_dump_shows_progress_on_a_terminal_and_leaves_the_download_running(
 
 def test_a_download_of_another_build_is_refused(inside, program, directory, start, serve):
     other = build_chain(directory / "other", "-DREBUILT")
-    liar = start(*inside, sys.executable, SOURCES / "slow_server.py", PORT, build_id(program), other)
+    liar = start(*inside, sys.executable, SOURCES / "slow_server.py", PORT, build_id(program),
+                 other)
     assert liar.ask("") == "released"
     view = View(serve("--debuginfod", URL, prefix=inside).connect(), start(program).pid)
     assert wait_until(lambda: view.chain() == NAMELESS and "build-id differs" in view.faults())
