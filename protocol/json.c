@@ -49,9 +49,11 @@ void json_append_tree(GString *out, cJSON *value) {
 }
 
 void json_append_key(GString *out, const char *key) {
-    g_string_append(out, out->len > 0 && out->str[out->len - 1] == '{' ? "\"" : ",\"");
-    g_string_append(out, key);
-    g_string_append(out, "\":");
+    if (out->len == 0 || out->str[out->len - 1] != '{')
+        g_string_append_c(out, ',');
+    g_string_append(g_string_append_c(out, '"'), key);
+    g_string_append_c(out, '"');
+    g_string_append_c(out, ':');
 }
 
 void json_member_string(GString *out, const char *key, const char *text) {
@@ -63,9 +65,15 @@ void json_member_string(GString *out, const char *key, const char *text) {
 
 void json_member_number(GString *out, const char *key, int64_t number) {
     char text[24];
-    g_snprintf(text, sizeof text, "%" G_GINT64_FORMAT, number);
+    char *first = text + sizeof text;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--first = (char)('0' + rest % 10);
+    while (rest /= 10);
+    if (number < 0)
+        *--first = '-';
     json_append_key(out, key);
-    g_string_append(out, text);
+    g_string_append_len(out, first, text + sizeof text - first);
 }
 
 void json_member_address(GString *out, const char *key, uint64_t address) {

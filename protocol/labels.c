@@ -64,7 +64,7 @@ static const char *path_below(const char *path, const char *directory) {
                                                                               : NULL;
 }
 
-/* The longest directory that matches wins. */
+/* The longest directory that matches wins. NULL if none does. */
 static char *map_source_path(const cJSON *source_map, const char *path) {
     const char *replacement = NULL;
     const char *rest = NULL;
@@ -76,20 +76,19 @@ static char *map_source_path(const cJSON *source_map, const char *path) {
             rest = below;
         }
     }
-    return replacement ? g_build_filename(replacement, rest, NULL) : g_strdup(path);
+    return replacement ? g_build_filename(replacement, rest, NULL) : NULL;
 }
 
-static struct label render(struct labels *labels, const struct frame *frame,
-                           const struct source_frame *source, bool is_inline) {
-    GString *text = g_string_truncate(labels->text, 0);
-    if (frame->mapping->module) {
+void labels_append(const struct labels *labels, GString *text, const struct frame *frame,
+                   const struct source_frame *source, bool is_inline) {
+    if (frame->mapping && frame->mapping->module) {
         json_member_string(text, "module", frame->mapping->module_name);
         json_member_address(text, "offset", frame->pc - frame->mapping->load_bias);
     }
     json_member_string(text, "function", source->function);
     if (source->file) {
         g_autofree char *path = map_source_path(labels->source_map, source->file);
-        json_member_string(text, "file", path);
+        json_member_string(text, "file", path ? path : source->file);
     }
     if (source->line)
         json_member_number(text, "line", source->line);
@@ -97,6 +96,12 @@ static struct label render(struct labels *labels, const struct frame *frame,
         json_member_number(text, "column", source->column);
     if (is_inline)
         g_string_append(text, ",\"inline\":true");
+}
+
+static struct label render(struct labels *labels, const struct frame *frame,
+                           const struct source_frame *source, bool is_inline) {
+    GString *text = g_string_truncate(labels->text, 0);
+    labels_append(labels, text, frame, source, is_inline);
     return (struct label){arena_copy(&labels->arena, text->str, text->len), text->len,
                           source->function};
 }

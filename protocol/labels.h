@@ -30,3 +30,7 @@ void labels_prepare(struct labels *labels, enum symbol_level level);
 /* Valid until the next `labels_prepare`. */
 struct label_list labels_find(struct labels *labels, const struct frame *frame,
                               enum symbol_level level);
+
+/* Renders a label's text and keeps nothing, for addresses that are unlikely to come again. */
+void labels_append(const struct labels *labels, GString *text, const struct frame *frame,
+                   const struct source_frame *source, bool is_inline);

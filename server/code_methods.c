@@ -1,6 +1,7 @@
 #include "protocol/module_json.h"
 #include "protocol/view.h"
 #include "server/methods.h"
+#include "support/range_index.h"
 #include "unwind/analysis/analysis.h"
 
 static void add_module(void *list, const struct mapping *mapping,
@@ -17,17 +18,32 @@ bool run_modules(struct method_call *call, struct error *error) {
     return true;
 }
 
+/* In order of address, so that one unit's tables stay in the processor's cache. */
+static struct source_frames *name_all(struct address_map *map, const struct frame *frames,
+                                      size_t count, enum symbol_level level) {
+    struct range_index order = {0};
+    for (size_t i = 0; i < count; i++)
+        range_index_add(&order, frames[i].mapping ? frames[i].pc : 0, UINT64_MAX, i);
+    range_index_sort(&order);
+    struct source_frames *names = g_new0(struct source_frames, count);
+    for (size_t rank = 0; rank < order.count; rank++) {
+        size_t i = order.ranges[rank].value;
+        names[i] = address_map_names(map, frames[i].mapping, frames[i].pc, level);
+    }
+    range_index_deinit(&order);
+    return names;
+}
+
 static void append_symbolized(const struct method_call *call, const struct frame *frame,
-                              enum symbol_level level) {
+                              struct source_frames list) {
     GString *out = call->out;
     g_string_append_c(out, '{');
     json_member_address(out, "address", frame->pc);
     g_string_append(out, ",\"frames\":[");
-    struct label_list list = labels_find(call->labels, frame, level);
     for (size_t i = 0; i < list.count; i++) {
         g_string_append(out, i ? ",{" : "{");
         json_member_address(out, "pc", frame->pc);
-        g_string_append_len(out, list.labels[i].text, (gssize)list.labels[i].size);
+        labels_append(call->labels, out, frame, &list.frames[i], i + 1 < list.count);
         g_string_append_c(out, '}');
     }
     g_string_append(out, "]}");
@@ -46,11 +62,12 @@ bool run_symbolize(struct method_call *call, struct error *error) {
     }
     enum symbol_level level = symbol_level_of(call->parameters);
     labels_prepare(call->labels, level);
+    g_autofree struct source_frames *names = name_all(call->target->map, frames, count, level);
     g_string_append(call->out, "{\"addresses\":[");
     for (size_t i = 0; i < count; i++) {
         if (i > 0)
             g_string_append_c(call->out, ',');
-        append_symbolized(call, &frames[i], level);
+        append_symbolized(call, &frames[i], names[i]);
     }
     g_string_append(call->out, "]}");
     return true;
