@@ -8,6 +8,7 @@ struct debug_hunt {
     struct file_hunt hunt;
     const struct elf_image *module;
     struct debug_history *history;
+    bool needs_dwarf;
     bool checks_crc;
     uint32_t crc;
 };
@@ -23,10 +24,6 @@ void debug_history_report(const struct debug_history *history, struct faults *fa
         faults_add(faults, "debuginfod: %s", history->download_fault);
 }
 
-void debug_history_refuse(struct debug_history *history, const struct elf_image *image) {
-    history->refused[history->refused_count++ % MAX_FAULTS] = image->identity;
-}
-
 static bool was_refused(const struct debug_history *history, const struct elf_image *image) {
     for (size_t i = 0; i < MAX_FAULTS; i++) {
         if (memcmp(&history->refused[i], &image->identity, sizeof image->identity) == 0)
@@ -35,10 +32,17 @@ static bool was_refused(const struct debug_history *history, const struct elf_im
     return false;
 }
 
-static bool adds_something(const struct elf_image *module, const struct elf_image *image) {
-    return debug_section_find(image, "info") || debug_section_find(image, "frame") ||
-           (elf_image_section_of_type(image, SHT_SYMTAB) &&
-            !elf_image_section_of_type(module, SHT_SYMTAB));
+void debug_history_refuse(struct debug_history *history, const struct elf_image *image) {
+    if (!was_refused(history, image))
+        history->refused[history->refused_count++ % MAX_FAULTS] = image->identity;
+}
+
+static bool adds_something(const struct debug_hunt *hunt, const struct elf_image *image) {
+    if (debug_section_find(image, "info"))
+        return true;
+    return !hunt->needs_dwarf && (debug_section_find(image, "frame") ||
+                                  (elf_image_section_of_type(image, SHT_SYMTAB) &&
+                                   !elf_image_section_of_type(hunt->module, SHT_SYMTAB)));
 }
 
 static bool accept(struct file_hunt *base, const struct elf_image *image, const char *path) {
@@ -60,7 +64,7 @@ static bool accept(struct file_hunt *base, const struct elf_image *image, const 
         faults_add(&hunt->history->faults, "%s was not used: %s", path, fault);
         debug_history_refuse(hunt->history, image);
     }
-    return !fault && adds_something(hunt->module, image);
+    return !fault && adds_something(hunt, image);
 }
 
 static void try_debug_link(struct debug_hunt *hunt, const char *path) {
@@ -123,9 +127,12 @@ static void try_unstripped_copy(struct debug_hunt *hunt, const char *path) {
 }
 
 struct found_file debug_file_find(const struct elf_image *image, const char *path,
-                                  const struct file_search *search, struct debug_history *history) {
-    struct debug_hunt hunt = {
-        .hunt = {.search = search, .accept = accept}, .module = image, .history = history};
+                                  const struct file_search *search, struct debug_history *history,
+                                  bool needs_dwarf) {
+    struct debug_hunt hunt = {.hunt = {.search = search, .accept = accept},
+                              .module = image,
+                              .history = history,
+                              .needs_dwarf = needs_dwarf};
     hunt_try_build_id(&hunt.hunt, image->build_id);
     try_debug_link(&hunt, path);
     hunt.hunt.accept = accept_executable;

@@ -21,6 +21,8 @@ void debug_history_report(const struct debug_history *history, struct faults *fa
 void debug_history_refuse(struct debug_history *history, const struct elf_image *image);
 
 /* Looks by build-id, then by .gnu_debuglink, then for an unstripped copy, then on debuginfod.
- * `path` is the module's, as the target sees it. */
+ * `path` is the module's, as the target sees it. Unless it `needs_dwarf`, symbols or unwind tables
+ * are enough. */
 struct found_file debug_file_find(const struct elf_image *image, const char *path,
-                                  const struct file_search *search, struct debug_history *history);
+                                  const struct file_search *search, struct debug_history *history,
+                                  bool needs_dwarf);

@@ -26,7 +26,7 @@ const struct elf_section *debug_section_find(const struct elf_image *image, cons
 
 /* Faulting in small pages one by one costs a third as much as inflating into them. */
 static uint8_t *allocate(size_t size) {
-    if (size < HUGE_PAGE_SIZE / 4)
+    if (size < HUGE_PAGE_SIZE)
         return g_try_malloc(size);
     size += -size % HUGE_PAGE_SIZE;
     uint8_t *memory = aligned_alloc(HUGE_PAGE_SIZE, size);

@@ -81,9 +81,13 @@ static bool has_full_symbols(const struct elf_image *image) {
     return image && elf_image_section_of_type(image, SHT_SYMTAB);
 }
 
+static bool has_damaged_dwarf(const struct namer *namer) {
+    return namer->debug_info && debug_info_is_damaged(namer->debug_info);
+}
+
 static bool wants_better_file(const struct namer *namer, enum symbol_level level) {
     const struct elf_image *debug_image = namer->debug_file.image;
-    if (namer->debug_info && debug_info_is_damaged(namer->debug_info))
+    if (has_damaged_dwarf(namer))
         return true;
     if (level == SYMBOLS_NAMES && has_full_symbols(debug_image))
         return false;
@@ -97,17 +101,27 @@ static void replace_debug_file(struct namer *namer, struct found_file file) {
     namer->debug_file = file;
 }
 
+/* Any file will do at first, but only one with DWARF can improve on that. */
+static bool find_better_file(struct namer *namer, struct module_place place,
+                             enum symbol_level level) {
+    const struct elf_image *current = namer->debug_file.image;
+    if (current)
+        debug_history_refuse(&namer->history, current);
+    struct file_search search = *place.search;
+    if (level == SYMBOLS_NAMES && has_full_symbols(namer->image))
+        search.fetcher = NULL;
+    struct found_file found = debug_file_find(namer->image, place.path, &search, &namer->history,
+                                              current || has_damaged_dwarf(namer));
+    if (found.image)
+        replace_debug_file(namer, found);
+    return found.image && !current;
+}
+
 uint64_t namer_refresh(struct namer *namer, struct module_place place, enum symbol_level level) {
     if (found_file_was_overwritten(&namer->debug_file, place.search))
         replace_debug_file(namer, (struct found_file){0});
-    if (wants_better_file(namer, level)) {
-        if (namer->debug_file.image)
-            debug_history_refuse(&namer->history, namer->debug_file.image);
-        struct found_file found =
-            debug_file_find(namer->image, place.path, place.search, &namer->history);
-        if (found.image)
-            replace_debug_file(namer, found);
-    }
+    while (wants_better_file(namer, level) && find_better_file(namer, place, level))
+        continue;
     if (level == SYMBOLS_FULL && namer->debug_info &&
         debug_info_is_outdated(namer->debug_info, place.search))
         forget(namer);

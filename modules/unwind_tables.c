@@ -56,9 +56,8 @@ static bool open_debug_frame(struct unwind_tables *tables, const struct elf_imag
         faults_add(&tables->faults, "%s", error.message);
     if (contents->bytes.size == 0)
         return false;
-    if (image != tables->image && !contents->inflated)
-        contents->bytes.data = contents->inflated =
-            g_memdup2(contents->bytes.data, contents->bytes.size);
+    if (image != tables->image)
+        section_contents_detach(contents);
     struct cfi_section section = describe(tables, CFI_SOURCE_DEBUG_FRAME, contents->bytes, 0);
     tables->debug_frame = cfi_table_create(&section, NULL);
     return true;

@@ -90,6 +90,15 @@ def test_a_damaged_debug_file_gives_way_to_a_sound_one(directory, look):
     assert view.faults() == ""
 
 
+def test_damaged_dwarf_is_not_given_up_for_symbols_alone(directory, look):
+    program = build_chain(directory)
+    debug_file = split_off_debug_file(program, build_id_path(directory / "debug", program))
+    run("objcopy", "--strip-debug", debug_file, directory / "debug/chain.debug")
+    spoil(debug_file, ".debug_aranges")
+    view = look(program, debugDirs=[str(directory / "debug")])
+    assert [view.chain(), view.chain()] == [CHAIN, CHAIN]
+
+
 def build_plain(directory, *flags, **options):
     program = build_chain(directory, *flags, **options)
     return program, split_off_debug_file(program, directory / "debug/chain.debug")

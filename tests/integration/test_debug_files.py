@@ -124,6 +124,13 @@ def test_a_file_with_dwarf_replaces_one_with_symbols_alone(directory, debug, loo
     assert view.chain() == CHAIN
 
 
+def test_a_file_with_symbols_alone_does_not_hide_one_with_dwarf(directory, debug, look):
+    program = build_chain(directory)
+    whole = split_off_debug_file(program, debug / "chain.debug")
+    run("objcopy", "--strip-debug", install(whole, build_id_path(debug, program)))
+    assert look(program, debugDirs=[str(debug)]).chain() == CHAIN
+
+
 @pytest.mark.parametrize("flag", [BUILD_ID, NO_BUILD_ID])
 @pytest.mark.parametrize("change", ["emptied", "cut short", "another build"])
 def test_a_debug_file_changed_in_place_is_dropped_until_it_is_restored(change, flag, directory,

@@ -9,8 +9,8 @@ import sys
 
 import pytest
 from harness import STACKD, run, wait_until
-from naming import (CHAIN, NAMELESS, SOURCES, View, build_chain, build_id, install, needs_root,
-                    own_frames, split_off_debug_file)
+from naming import (CHAIN, NAMELESS, SOURCES, SYMBOLS_ONLY, View, build_chain, build_id, install,
+                    needs_root, own_frames, split_off_debug_file)
 
 pytestmark = needs_root
 
@@ -97,7 +97,7 @@ def test_fetch_prints_the_path_of_the_download(inside, program, start_debuginfod
 def test_a_server_that_cannot_be_reached_is_named_in_the_faults(inside, program, start, serve):
     view = View(serve("--debuginfod", URL, prefix=inside).connect(), start(program).pid)
     assert view.chain() == NAMELESS
-    assert wait_until(lambda: "debuginfod: cannot download" in view.faults())
+    assert wait_until(lambda: view.chain() and "debuginfod: cannot download" in view.faults())
 
 
 def test_a_stalled_download_holds_no_request_and_finishes_later(inside, program, slow_server, start,
@@ -110,6 +110,15 @@ def test_a_stalled_download_holds_no_request_and_finishes_later(inside, program,
     assert slow_server.ask("") == "released", "it was asked only once"
     assert wait_until(lambda: view.chain() == CHAIN)
     assert view.faults() == ""
+
+
+def test_names_alone_start_no_download_for_a_program_with_symbols(inside, directory, start, serve):
+    program = build_chain(directory, "-Wl,--strip-debug")
+    view = View(serve("--debuginfod", URL, prefix=inside).connect(), start(program).pid)
+    assert view.chain(symbols="names") == SYMBOLS_ONLY
+    assert view.faults() == ""
+    assert view.chain() == SYMBOLS_ONLY
+    assert "debuginfod: " in view.faults()
 
 
 def test_dump_shows_progress_on_a_terminal_and_leaves_the_download_running(
