@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 from harness import PATIENCE, STACKD, RpcError, functions, run, thread_states, wait_until
 
-AS_ROOT = [] if os.geteuid() == 0 else ["sudo"]
-AS_NOBODY = [*AS_ROOT, "setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
 
 
@@ -45,8 +44,18 @@ def test_another_users_process_is_refused_with_the_remedy(start, build, public_s
 
 def test_root_without_the_capability_is_told_so(start, build):
     pid = start(build("states.c"), "undumpable").pid
-    assert "lacks the capability CAP_SYS_PTRACE" in failure_of(*AS_ROOT, *NO_CAPABILITIES, STACKD,
-                                                               "dump", pid)
+    message = failure_of(*NO_CAPABILITIES, STACKD, "dump", pid)
+    assert "lacks the capability CAP_SYS_PTRACE" in message
+
+
+def test_an_ordinary_user_can_dump_a_running_program_of_its_own(start, build, public_stackd):
+    pid = start(*AS_NOBODY, build("witness.c"), "spinner").pid
+    wait_until(lambda: " spin " in run(*AS_NOBODY, public_stackd, "dump", pid), "the spinner")
+
+
+def test_an_undumpable_process_is_refused_even_to_its_owner(start, build, public_stackd):
+    pid = start(*AS_NOBODY, build("states.c"), "undumpable").pid
+    assert "not dumpable" in failure_of(*AS_NOBODY, public_stackd, "dump", pid)
 
 
 def test_a_server_reads_itself_but_will_not_pause_itself(server, client):
