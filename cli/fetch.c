@@ -58,8 +58,8 @@ static int show_progress(debuginfod_client *client, long done, long total) {
     last_shown = g_get_monotonic_time();
     if (is_background)
         dprintf(STDOUT_FILENO, "%ld %ld\n", done, MAX(total, 0));
-    else if (isatty(STDERR_FILENO))
-        fprintf(stderr, TERMINAL_CLEAR_LINE "%ld of %ld bytes\r", done, MAX(total, 0));
+    else if (total > 0 && isatty(STDERR_FILENO))
+        fprintf(stderr, TERMINAL_CLEAR_LINE "%ld of %ld bytes\r", done, total);
     return 0;
 }
 

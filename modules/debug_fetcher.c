@@ -48,17 +48,22 @@ struct debug_fetcher *debug_fetcher_create(const char *const *command) {
     return fetcher;
 }
 
+/* Until the size is known, libdebuginfod counts its own turns in place of bytes. */
+static void show_progress(const struct download *download, char *line) {
+    g_autofree char *done = g_format_size(g_ascii_strtoull(line, &line, 10));
+    uint64_t size = g_ascii_strtoull(line, NULL, 10);
+    g_autofree char *total = g_format_size(size);
+    g_autofree char *amount = size ? g_strdup_printf(": %s of %s", done, total) : g_strdup("");
+    fprintf(stderr, TERMINAL_CLEAR_LINE "downloading debug info for %s%s", download->label, amount);
+}
+
 static void note_output(struct download *download, char *line) {
     SCOPED_LOCK(&download->fetcher->lock);
     if (!g_ascii_isdigit(line[0])) {
         g_free(download->outcome);
         download->outcome = g_strdup(g_strchomp(line));
     } else if (download->fetcher->shows_progress) {
-        g_autofree char *done = g_format_size(g_ascii_strtoull(line, &line, 10));
-        uint64_t size = g_ascii_strtoull(line, NULL, 10);
-        g_autofree char *total = size ? g_format_size(size) : g_strdup("?");
-        fprintf(stderr, TERMINAL_CLEAR_LINE "downloading debug info for %s: %s of %s",
-                download->label, done, total);
+        show_progress(download, line);
     }
 }
 

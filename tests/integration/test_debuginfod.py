@@ -4,6 +4,7 @@ on every interface."""
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 
@@ -132,7 +133,7 @@ def test_dump_shows_progress_on_a_terminal_and_leaves_the_download_running(
         while "still downloading in the background" not in text:
             text += shown.read(4096).decode()
     assert own_frames(json.loads(output)["processes"][0]) == NAMELESS
-    assert "downloading debug info for chain: " in text
+    assert re.search(r"downloading debug info for chain: [\d.]+\skB of [\d.]+\skB", text)
     assert (slow_server.read_line(), slow_server.ask("")) == ("stalled", "released")
     wait_until(lambda: os.path.exists(f"{directory}/cache/{build_id(program)}/debuginfo"))
     slow_server.close()

@@ -1,6 +1,8 @@
 """Live programs in other languages have stacks that read like their source."""
 
 import os
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import functions, run, wait_until
@@ -51,16 +53,16 @@ def test_rust_names_are_demangled_in_both_schemes(flags, parameter, directory, l
 
 
 @pytest.fixture(scope="module")
-def build_go(tmp_path_factory):
-    root = tmp_path_factory.mktemp("go")
+def build_go():
+    with tempfile.TemporaryDirectory(prefix="stackd-go-") as root:
+        def build(*flags):
+            output = Path(root, "".join(["shop", *flags]))
+            run("/usr/bin/go", "build", *flags, "-o", output, SOURCES / "shop.go",
+                env={**os.environ, "GOCACHE": f"{root}/cache", "GOPATH": f"{root}/path",
+                     "XDG_CONFIG_HOME": root})
+            return output
 
-    def build(*flags):
-        output = root / "".join(["shop", *flags])
-        run("/usr/bin/go", "build", *flags, "-o", output, SOURCES / "shop.go",
-            env={**os.environ, "GOCACHE": str(root / "cache"), "GOPATH": str(root / "path")})
-        return output
-
-    return build
+        yield build
 
 
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-w"], ["-ldflags=-s -w"],
@@ -115,15 +117,16 @@ def test_node_functions_are_named_as_they_are_compiled(directory, client, start)
     node = start(*with_mount(directory, "/tmp"), "env", "--chdir=/tmp", "node", "--perf-basic-prof",
                  "--interpreted-frames-native-stack", "shop.js")
     view = View(client, node.pid)
-    names = [name.partition(":~")[2] for name in jit_names(view)]
-    assert names[1:3] == ["waitForCustomer /tmp/shop.js:4:25", "openTill /tmp/shop.js:10:18"]
+    names = jit_names(view)  # The prefix, and whether a column follows, depend on the version.
+    assert ":~waitForCustomer /tmp/shop.js:4" in names[1]
+    assert ":~openTill /tmp/shop.js:10" in names[2]
     assert node.ask("compiledLater") == "ready"
     assert ":~compiledLater" in jit_names(view)[2]
 
 
 @needs_root
 def test_java_methods_are_named_from_the_map_that_jcmd_writes(directory, client, start):
-    run("javac", "-d", directory, SOURCES / "Shop.java")
+    run("javac", "-J-XX:-UsePerfData", "-d", directory, SOURCES / "Shop.java")
     java = start(*with_mount(directory, "/tmp"), "java", "-XX:+PreserveFramePointer", "-Xcomp",
                  "-XX:TieredStopAtLevel=1", "-XX:-Inline", "-XX:CompileCommand=quiet",
                  "-XX:CompileCommand=compileonly,Shop::*", "-cp", "/tmp", "Shop")
