@@ -1,7 +1,9 @@
 """Makes copies of ELF files that have the same code at the same addresses, and no unwind tables."""
 
+import os
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 SHT_SYMTAB = 2
@@ -33,4 +35,21 @@ def wipe(source: Path, copy: Path, hide_exports: bool = False) -> Path:
                 data[symbol + (4 if wide else 12)] = 0x11  # A global object, not a function.
     copy.write_bytes(data)
     shutil.copymode(source, copy)
+    return copy
+
+
+def wipe_with_libraries(program: Path, directory: Path) -> Path:
+    """Copies a program, its libraries and its loader, all wiped. Each has its original beside it,
+    as NAME.whole. Run the result in `directory`, with that as LD_LIBRARY_PATH."""
+    directory.mkdir(exist_ok=True)
+    listing = subprocess.run(["ldd", program], capture_output=True, text=True).stdout
+    libraries = [Path(word) for word in listing.split() if word.startswith("/")]
+    for source in [program, *libraries]:
+        wipe(source, directory / source.name)
+        (directory / f"{source.name}.whole").symlink_to(source.resolve())
+    copy = directory / program.name
+    for loader in (library for library in libraries if library.name.startswith("ld-")):
+        name = os.fsencode(loader)
+        nearby = os.fsencode(loader.name).ljust(len(name), b"\0")
+        copy.write_bytes(copy.read_bytes().replace(name + b"\0", nearby + b"\0", 1))
     return copy

@@ -47,6 +47,13 @@ struct bytes code_view(const struct code *code, uint64_t address) {
     return segment && (segment->flags & PF_X) ? elf_image_view(image, address) : (struct bytes){0};
 }
 
+void code_decode_or_skip(const struct code *code, uint64_t address,
+                         struct instruction *instruction) {
+    if (!code_decode(code, address, instruction))
+        *instruction =
+            (struct instruction){address, .size = 1, .flow = FLOW_TRAP, .is_padding = true};
+}
+
 bool code_find_call(const struct code *code, uint64_t return_address, struct instruction *call) {
     for (const uint8_t *size = code->arch->calls.sizes; *size; size++) {
         if (!code_decode(code, return_address - *size, call) || call->flow != FLOW_CALL ||

@@ -45,6 +45,15 @@ static inline bool code_decode(const struct code *code, uint64_t address,
     return code->arch->decode(code->arch, &code->viewer, address, instruction);
 }
 
+/* For reading code in a line from an arbitrary address: bytes that are no instruction come back as
+ * one byte of padding. Such a reading is nearly always in step after CODE_RUN_UP bytes. */
+void code_decode_or_skip(const struct code *code, uint64_t address,
+                         struct instruction *instruction);
+
+enum {
+    CODE_RUN_UP = 64
+};
+
 /* Finds a call that ends just before `return_address`. */
 bool code_find_call(const struct code *code, uint64_t return_address, struct instruction *call);
 

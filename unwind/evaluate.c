@@ -109,5 +109,7 @@ struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum f
     }
     registers_set(registers, arch->pc_slot, pc.value);
     state_locate(walker, caller, row->signal_frame ? METHOD_SIGNAL : method, !row->signal_frame);
+    if (caller->site && caller->site->follows_helper_call)
+        registers->known |= callee->registers.known & ~arch->preserved_slots;
     return pc.value == 0 && !row->signal_frame ? STEP(ENDS_AT_ZERO) : STEP(FOUND);
 }

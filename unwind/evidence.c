@@ -8,11 +8,19 @@ enum {
                     METHOD_BIT(METHOD_ANALYSIS) | METHOD_BIT(METHOD_FRAME_CHAIN),
 };
 
+/* A call that is being bound goes to the loader, though its slot may already name the function. */
+static bool is_in_loader(const struct frame_state *state) {
+    const struct module *module = state->frame.mapping->module;
+    return module && module_image(module)->type == ET_DYN &&
+           !elf_image_dynamic(module_image(module), DT_NEEDED);
+}
+
 /* The runtime address that the caller's call goes to, or 0. */
 static uint64_t find_target(struct walker *walker, const struct frame_state *caller,
                             bool follows_slots) {
     const struct site *site = caller->site;
-    uint64_t target = state_code(walker, caller).bias + site->target;
+    struct code code = state_code(walker, caller);
+    uint64_t target = code.bias + site->target;
     if (site->target_kind == TARGET_DIRECT)
         return target;
     bool is_known =
@@ -22,7 +30,7 @@ static uint64_t find_target(struct walker *walker, const struct frame_state *cal
         return 0;
     /* A variable that holds a function's address may have changed since the call. The GOT has not.
      */
-    const struct elf_image *image = code_image(&(struct code){.mapping = caller->frame.mapping});
+    const struct elf_image *image = code_image(&code);
     struct plt_target import;
     return image && plt_find_slot_target(image, site->target, &import) && import.name ? target : 0;
 }
@@ -31,7 +39,8 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
                   const struct frame_state *caller, bool follows_slots, struct layout *layout) {
     if (layout)
         *layout = (struct layout){0};
-    uint64_t target = callee->site ? find_target(walker, caller, follows_slots) : 0;
+    uint64_t target =
+        callee->site ? find_target(walker, caller, follows_slots && !is_in_loader(callee)) : 0;
     if (!target)
         return FIT_MAYBE;
     const struct cfi_row *row = callee->site->table_row;

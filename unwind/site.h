@@ -15,6 +15,7 @@ struct site {
 
     /* For a return address. */
     bool follows_call;
+    bool follows_helper_call;     /* So every register that the callee left alone is still good. */
     bool may_be_returned_to;      /* It follows a call, or is one of the honest exceptions. */
     enum target_kind target_kind; /* A call to a PLT stub counts as one through the stub's slot. */
     uint64_t target;

@@ -85,9 +85,10 @@ static enum outcome judge(struct oracle *oracle, const struct cfi_row *truth,
     const struct analysis *analysis = analysis_of(&oracle->hidden, address);
     if (analysis->count == 0)
         return NO_ANSWER;
-    /* The best layout may come in two forms, one after the other. */
-    const struct candidate *best = &analysis->candidates[0];
-    if (base_of(best->row) != base_of(truth) && analysis->count > 1 && best[1].trust == best->trust)
+    /* Rows can be compared only if they go by the same register, so take the best one that does. */
+    const struct candidate *best = analysis->candidates;
+    while (base_of(best->row) != base_of(truth) &&
+           best + 1 < analysis->candidates + analysis->count)
         best++;
     struct registers found;
     if (base_of(best->row) != base_of(truth) || !evaluate(oracle, best->row, address, &found))
@@ -120,12 +121,12 @@ static void check_function(struct oracle *oracle, struct module *tables, uint64_
     for (uint64_t address = start;
          address < end && code_decode(&oracle->hidden, address, &instruction);
          address += instruction.size) {
-        /* Padding after a jump never runs, and nor does a trap. Their CFI is arbitrary. */
+        /* Traps never run, nor does most padding after a jump or call. Their CFI is arbitrary. */
         if (instruction.flow == FLOW_TRAP || (instruction.is_padding && !is_reached)) {
             is_reached = false;
             continue;
         }
-        is_reached = instruction.flow != FLOW_JUMP && instruction.flow != FLOW_RETURN;
+        is_reached = instruction.flow == FLOW_NEXT || instruction.flow == FLOW_BRANCH;
         const struct cfi_row *truth = module_table_row(tables, address);
         struct registers expected;
         if (!truth || truth->signal_frame || !evaluate(oracle, truth, address, &expected))

@@ -1,9 +1,9 @@
 #include "unwind/analysis/analysis.h"
 
 #include "unwind/analysis/entry.h"
+#include "unwind/analysis/entry_test.h"
 #include "unwind/analysis/explorer.h"
 #include "unwind/analysis/forward.h"
-#include "unwind/analysis/function_map.h"
 
 enum {
     MAX_ENTRY_POINT_SIZE = 512
@@ -22,24 +22,31 @@ static void add(struct analysis *analysis, const struct code *code, uint64_t add
     }
 }
 
+/* A library's entry point may be any function at all. */
+static bool is_program(const struct elf_image *image) {
+    return image->type == ET_EXEC || elf_image_segment_of_type(image, PT_INTERP) ||
+           !elf_image_dynamic(image, DT_NEEDED);
+}
+
 static bool is_entry_point(const struct code *code, uint64_t address) {
     const struct elf_image *image = code_image(code);
-    if (!image || !image->entry_address || address - image->entry_address >= MAX_ENTRY_POINT_SIZE)
+    if (!image || !image->entry_address || address - image->entry_address >= MAX_ENTRY_POINT_SIZE ||
+        !is_program(image))
         return false;
-    /* Only its first straight run counts: what follows its last call is another function. */
     struct instruction instruction;
-    uint64_t next = image->entry_address;
-    for (; next < address && code_decode(code, next, &instruction); next += instruction.size) {
-        if (instruction.flow != FLOW_NEXT &&
-            !(instruction.flow == FLOW_CALL && instruction.is_helper_call))
+    for (uint64_t next = image->entry_address; code_decode(code, next, &instruction);
+         next += instruction.size) {
+        if (instruction_holds(&instruction, address))
+            return true;
+        /* The loader goes on after its first call; after musl's comes another function. */
+        bool goes_on = instruction.flow == FLOW_CALL
+                           ? instruction.is_helper_call ||
+                                 entry_verdict_of(code, next + instruction.size) == ENTRY_REFUTED
+                           : instruction.flow == FLOW_NEXT || instruction.flow == FLOW_BRANCH;
+        if (!goes_on)
             return false;
     }
-    /* A library's entry point may be any function, which has a caller. */
-    struct layout layout;
-    unsigned doubt;
-    return next == address &&
-           !(analyse_forward(code, image->entry_address, &layout, &doubt) && doubt < DOUBT_GUESS &&
-             layout.cfa[CFA_BY_SP].offset == code->arch->calls.return_address_size);
+    return false;
 }
 
 static void analyse(struct analysis *analysis, const struct code *code, uint64_t address) {
@@ -47,25 +54,29 @@ static void analyse(struct analysis *analysis, const struct code *code, uint64_t
     struct layout from_entry;
     unsigned doubt;
     bool has_forward = analyse_forward(code, address, &forward, &doubt);
-    enum entry_trust entry_trust = analyse_from_entry(code, address, &from_entry);
+    enum entry_trust entry_trust =
+        analyse_from_entry(code, address, !has_forward || doubt >= DOUBT_PADDED_CALL, &from_entry);
     if (has_forward && entry_trust != ENTRY_NOT_FOUND && layouts_agree(&forward, &from_entry)) {
         bool is_proven = entry_trust == ENTRY_PROVEN;
         enum candidate_trust trust =
             is_proven || doubt < DOUBT_PADDED_CALL ? TRUST_CERTAIN : TRUST_LIKELY;
         add(analysis, code, address, is_proven || doubt >= DOUBT_GUESS ? &from_entry : &forward,
             trust);
-        if (!is_proven && doubt < DOUBT_GUESS && layout_has(&forward, CFA_BY_FRAME))
+        if (!is_proven && doubt < DOUBT_GUESS && layout_has(&from_entry, CFA_BY_FRAME))
             add(analysis, code, address, &from_entry, TRUST_GUESS);
         return;
     }
     enum candidate_trust forward_trust = doubt >= DOUBT_GUESS ? TRUST_GUESS : TRUST_LIKELY;
-    bool is_forward_first = entry_trust != ENTRY_PROVEN || doubt == 0;
+    bool is_forward_first = doubt < (entry_trust == ENTRY_PROVEN    ? 1
+                                     : entry_trust == ENTRY_BY_JUMP ? DOUBT_PADDED_CALL
+                                     : entry_trust == ENTRY_GUESSED ? DOUBT_GUESS
+                                                                    : UINT_MAX);
     if (has_forward && is_forward_first)
         add(analysis, code, address, &forward,
             doubt == 0 && entry_trust != ENTRY_PROVEN ? TRUST_CERTAIN : forward_trust);
     if (entry_trust != ENTRY_NOT_FOUND)
         add(analysis, code, address, &from_entry,
-            entry_trust == ENTRY_PROVEN ? TRUST_LIKELY : TRUST_GUESS);
+            entry_trust >= ENTRY_BY_JUMP ? TRUST_LIKELY : TRUST_GUESS);
     if (has_forward && !is_forward_first)
         add(analysis, code, address, &forward, forward_trust);
 }

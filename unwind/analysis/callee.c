@@ -4,6 +4,7 @@
 
 enum {
     MAX_CALLEE_INSTRUCTIONS = 2000,
+    MAX_AFTER_RETURN = 150, /* How far to look for a call out, once it is known to return. */
     MAX_LOOK_AHEAD = 96,
 };
 
@@ -130,35 +131,52 @@ struct callee callee_glance(const struct code *code, const struct instruction *c
     return (struct callee){CALLEE_UNKNOWN, hidden_pop(code, call)};
 }
 
+static bool calls_out(const struct code *code, const struct instruction *instruction) {
+    return instruction->flow == FLOW_CALL && !instruction->is_helper_call &&
+           (instruction->target_kind != TARGET_DIRECT ||
+            destination_of(code, instruction).address != instruction->target);
+}
+
 /* Its own calls are all taken to return. A path that should have ended at one gives itself away, by
- * reaching some other function's exit with this one's frame still on the stack. */
+ * reaching some other function's exit with the wrong amount on the stack. */
+static bool is_own_exit(const struct path *path, struct value sp) {
+    const struct arch *arch = path->machine.arch;
+    if (!values_related(sp, value_initial(arch->sp_slot)))
+        return sp.kind == VALUE_DYNAMIC && !path_has_overrun(path, sp);
+    return sp.offset == 0 ||
+           !(path_has_overrun(path, sp) || sp.offset % arch->calls.alignment == 0);
+}
+
 static struct callee explore_callee(const struct code *code, uint64_t address) {
     SCOPED_EXPLORER explorer;
     explorer_init(&explorer, code, address,
                   (struct explorer_options){MAX_CALLEE_INSTRUCTIONS, .ignores_callees = true});
     struct value entry_sp = value_initial(code->arch->sp_slot);
-    bool may_return = false;
+    struct callee callee = {CALLEE_NEVER_RETURNS};
+    bool has_called_out = false;
     while (explorer_next(&explorer)) {
         const struct instruction *instruction = &explorer.instruction;
+        struct value sp = machine_sp(&explorer.path->machine);
         struct machine at_exit;
-        if (explorer_is_at_exit(&explorer, &at_exit)) {
-            struct value sp = machine_sp(&at_exit);
-            if (instruction->flow == FLOW_RETURN && values_equal(sp, entry_sp))
-                return (struct callee){CALLEE_RETURNS, instruction->popped_size};
-            bool is_foreign = !values_equal(sp, entry_sp) &&
-                              (path_has_overrun(explorer.path, sp) ||
-                               (sp.kind == VALUE_INITIAL && explorer.path->doubt > 0 &&
-                                sp.offset % code->arch->calls.alignment == 0));
-            may_return |= !is_foreign;
-            explorer.is_path_dropped = true;
-        } else if (is_computed_jump(instruction)) {
-            may_return |= !path_has_overrun(explorer.path, machine_sp(&explorer.path->machine)) ||
-                          explorer.path->doubt < DOUBT_PADDED_CALL;
-            explorer.is_path_dropped = values_equal(machine_sp(&explorer.path->machine), entry_sp);
+        has_called_out |= calls_out(code, instruction);
+        if (callee.outcome == CALLEE_RETURNS) {
+            if (has_called_out || explorer.visited.count > MAX_AFTER_RETURN)
+                break;
+        } else if (instruction->flow == FLOW_RETURN && values_equal(sp, entry_sp)) {
+            callee = (struct callee){CALLEE_RETURNS, instruction->popped_size};
+        } else if (explorer_is_at_exit(&explorer, &at_exit)
+                       ? is_own_exit(explorer.path, machine_sp(&at_exit))
+                       : is_computed_jump(instruction) &&
+                             explorer.path->doubt < DOUBT_PADDED_CALL) {
+            callee.outcome = CALLEE_UNKNOWN;
         }
+        /* What follows a jump from a function with no frame may well be another function. */
+        explorer.is_path_dropped = is_computed_jump(instruction) && values_equal(sp, entry_sp);
     }
-    return (struct callee){may_return || explorer.is_out_of_budget ? CALLEE_UNKNOWN
-                                                                   : CALLEE_NEVER_RETURNS};
+    if (explorer.is_out_of_budget && callee.outcome == CALLEE_NEVER_RETURNS)
+        callee.outcome = CALLEE_UNKNOWN;
+    callee.is_self_contained = callee.outcome == CALLEE_RETURNS && !has_called_out;
+    return callee;
 }
 
 struct callee callee_study(const struct code *code, const struct instruction *call) {

@@ -10,6 +10,9 @@ struct callee {
         CALLEE_NEVER_RETURNS,
     } outcome;
     int popped_size;
+    /* It returns, and was not seen to call out of the module. gcc may call such a function with an
+     * unaligned stack, and so even from a function with no frame. */
+    bool is_self_contained;
 };
 
 /* Goes by the name of an imported function, and runs no analysis of its own. */

@@ -9,6 +9,8 @@ enum {
     FENCE = 64 << 10,
     MAX_FUNCTIONS_PASSED = 3, /* A shrink-wrapped function can have several prologues. */
     MAX_BLOCK_INSTRUCTIONS = 1000,
+    MAX_JUMPS_BACK = 2,
+    MAX_JUMP_DISTANCE = 64 << 20,
 };
 
 struct search {
@@ -20,26 +22,53 @@ struct search {
     struct layout guess;
 };
 
-/* For code that only a switch or an exception leads to: it starts with the body's layout. */
-static bool guess_from_body(const struct search *search, const struct function_map *map,
-                            struct layout *layout) {
-    *layout = map->body;
-    if (layout_has(layout, CFA_BY_FRAME) || !layout_is_known(layout)) {
-        layout->cfa[CFA_BY_SP] = map->has_dynamic_sp ? (struct place){0} : layout->cfa[CFA_BY_SP];
-        if (!layout_has(layout, CFA_BY_SP))
-            return layout_is_known(layout);
-    }
+/* Moves `layout`, which holds at the head of the block, on to the address. */
+static bool carry_through_block(const struct search *search, struct layout *layout) {
+    if (!layout_has(layout, CFA_BY_SP))
+        return layout_is_known(layout);
     SCOPED_EXPLORER explorer;
     explorer_init(&explorer, search->code, search->block,
                   (struct explorer_options){MAX_BLOCK_INSTRUCTIONS, .maps_function = true});
-    while (explorer_next(&explorer)) {
-        struct value sp = machine_sp(&explorer.path->machine);
-        if (explorer.instruction.address != search->address)
-            continue;
-        layout->cfa[CFA_BY_SP].offset -= (int32_t)sp.offset;
-        return values_related(sp, value_initial(search->code->arch->sp_slot)) && sp.offset <= 0;
-    }
-    return false;
+    bool is_reached = false;
+    while (!is_reached && explorer_next(&explorer))
+        is_reached = instruction_holds(&explorer.instruction, search->address);
+    struct value sp =
+        is_reached ? machine_sp(&explorer.path->machine) : (struct value){VALUE_UNKNOWN};
+    struct place *cfa = &layout->cfa[CFA_BY_SP];
+    if (values_related(sp, value_initial(search->code->arch->sp_slot)) && sp.offset < cfa->offset)
+        cfa->offset -= (int32_t)sp.offset;
+    else
+        *cfa = (struct place){0};
+    return layout_is_known(layout);
+}
+
+/* Code that only a switch or an exception leads to starts with the layout of the function's body.
+ */
+static bool guess_from_body(const struct search *search, struct layout *layout) {
+    *layout = search->nearest->body;
+    if (search->nearest->has_dynamic_sp && layout_has(layout, CFA_BY_FRAME))
+        layout->cfa[CFA_BY_SP] = (struct place){0};
+    return carry_through_block(search, layout);
+}
+
+static enum entry_trust find_layout(const struct code *code, uint64_t address, int jumps_back,
+                                    struct layout *layout);
+
+/* A cold part lies far from its function, which is found by the jump that leads to it. */
+static enum entry_trust follow_jump_back(const struct search *search, int jumps_back,
+                                         struct layout *layout) {
+    const struct code *code = search->code;
+    const struct elf_segment *segment = elf_image_segment_at(code_image(code), search->block);
+    uint64_t start =
+        MAX(segment->elf_address, search->block - MIN(search->block, MAX_JUMP_DISTANCE));
+    struct bytes bytes = code_view(code, start);
+    bytes.size = MIN(bytes.size, search->block - start + MAX_JUMP_DISTANCE);
+    size_t offset = code->arch->find_jump(bytes, start, 0, search->block);
+    enum entry_trust trust = offset < bytes.size
+                                 ? find_layout(code, start + offset, jumps_back - 1, layout)
+                                 : ENTRY_NOT_FOUND;
+    return trust != ENTRY_NOT_FOUND && carry_through_block(search, layout) ? ENTRY_BY_JUMP
+                                                                           : ENTRY_NOT_FOUND;
 }
 
 static bool call_returns_to(const struct code *code, uint64_t address) {
@@ -62,7 +91,7 @@ static bool consider(struct search *search, uint64_t head, bool follows_call,
         if (verdict != ENTRY_POSSIBLE)
             return true;
         search->guess = *layout;
-    } else if (verdict == ENTRY_FRAMED || layout_is_known(&map->body)) {
+    } else if (verdict == ENTRY_FRAMED) {
         search->nearest = search->nearest ? search->nearest : map;
         search->functions_passed++;
     }
@@ -96,7 +125,7 @@ static uint64_t start_by_symbol(const struct code *code, uint64_t address) {
     return name && !strstr(name, ".cold") ? start : 0;
 }
 
-enum entry_trust analyse_from_entry(const struct code *code, uint64_t address,
+static enum entry_trust find_layout(const struct code *code, uint64_t address, int jumps_back,
                                     struct layout *layout) {
     struct search search = {code, address};
     uint64_t start = start_by_symbol(code, address);
@@ -109,10 +138,18 @@ enum entry_trust analyse_from_entry(const struct code *code, uint64_t address,
     }
     if (search_backward(&search, MAX(start, address - MIN(address, FENCE)), layout))
         return ENTRY_PROVEN;
+    if (jumps_back > 0 && search.block && code_image(code) &&
+        follow_jump_back(&search, jumps_back, layout) != ENTRY_NOT_FOUND)
+        return ENTRY_BY_JUMP;
     bool has_guess = layout_is_known(&search.guess);
     if (search.nearest && search.block && (search.nearest->has_computed_jump || !has_guess) &&
-        guess_from_body(&search, search.nearest, layout))
+        guess_from_body(&search, layout))
         return ENTRY_GUESSED;
     *layout = search.guess;
     return has_guess ? ENTRY_GUESSED : ENTRY_NOT_FOUND;
+}
+
+enum entry_trust analyse_from_entry(const struct code *code, uint64_t address, bool is_thorough,
+                                    struct layout *layout) {
+    return find_layout(code, address, is_thorough ? MAX_JUMPS_BACK : 0, layout);
 }

@@ -8,8 +8,11 @@
 enum entry_trust {
     ENTRY_NOT_FOUND,
     ENTRY_GUESSED, /* The start is doubtful, or no path leads from it to the address. */
+    ENTRY_BY_JUMP, /* The address is in a block that other code, whose layout was found, jumps to.
+                    */
     ENTRY_PROVEN,
 };
 
-enum entry_trust analyse_from_entry(const struct code *code, uint64_t address,
+/* `is_thorough` allows a search of the whole module for a jump to the address's block. */
+enum entry_trust analyse_from_entry(const struct code *code, uint64_t address, bool is_thorough,
                                     struct layout *layout);

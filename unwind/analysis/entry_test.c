@@ -4,7 +4,6 @@
 #include "unwind/analysis/explorer.h"
 
 enum {
-    RUN_UP = 96, /* Decoding that starts inside an instruction is back in step well within this. */
     MAX_TEST_INSTRUCTIONS = 300,
 };
 
@@ -14,12 +13,15 @@ const struct block_heads *block_heads_of(const struct code *code, uint64_t chunk
         return known;
     struct block_heads found;
     found.count = 0;
+    const struct elf_image *image = code_image(code);
     enum flow last_flow = FLOW_NEXT;
     struct instruction instruction;
-    for (uint64_t address = chunk - MIN(chunk, RUN_UP); address < chunk + HEADS_CHUNK_SIZE;
+    for (uint64_t address = chunk - MIN(chunk, CODE_RUN_UP); address < chunk + HEADS_CHUNK_SIZE;
          address += instruction.size) {
-        if (!code_decode(code, address, &instruction))
-            instruction = (struct instruction){.size = 1, .flow = FLOW_TRAP, .is_padding = true};
+        code_decode_or_skip(code, address, &instruction);
+        /* The filler between two sections need not decode in step with what follows. */
+        if (last_flow == FLOW_TRAP && image && !elf_image_is_code(image, address))
+            instruction = (struct instruction){.size = 1, .is_padding = true};
         if (instruction.is_padding) {
             last_flow = instruction.flow == FLOW_TRAP ? FLOW_TRAP : last_flow;
             continue;
@@ -33,10 +35,11 @@ const struct block_heads *block_heads_of(const struct code *code, uint64_t chunk
                          offsetof(struct block_heads, heads) + found.count * sizeof *found.heads);
 }
 
-static bool has_changed_preserved_register(const struct machine *machine) {
+/* Whether a preserved register has been changed: one that was saved first, or one that was not. */
+static bool has_changed_register(const struct machine *machine, bool was_saved) {
     for (int slot = 0; slot < machine->arch->register_count; slot++) {
         if ((machine->arch->preserved_slots & SLOT_BIT(slot)) &&
-            machine->saves[slot].address.kind == VALUE_UNKNOWN &&
+            (machine->saves[slot].address.kind != VALUE_UNKNOWN) == was_saved &&
             !values_equal(machine->registers[slot], value_initial(slot)))
             return true;
     }
@@ -49,7 +52,7 @@ static bool is_lawful(const struct machine *machine) {
     if (!values_related(sp, value_initial(machine->arch->sp_slot)))
         return sp.kind == VALUE_DYNAMIC;
     /* A function that never returns need not save registers, but it does align the stack. */
-    return sp.offset < 0 || (sp.offset == 0 && !has_changed_preserved_register(machine));
+    return sp.offset < 0 || (sp.offset == 0 && !has_changed_register(machine, false));
 }
 
 static enum entry_verdict test(const struct code *code, uint64_t address) {
@@ -59,6 +62,7 @@ static enum entry_verdict test(const struct code *code, uint64_t address) {
     explorer_init(&explorer, code, address, (struct explorer_options){MAX_TEST_INSTRUCTIONS});
     bool has_frame = false;
     bool has_aligned_call = false;
+    bool has_prologue = false;
     while (explorer_next(&explorer) && explorer.path->doubt < DOUBT_PADDED_CALL) {
         const struct instruction *instruction = &explorer.instruction;
         struct value sp = machine_sp(&explorer.path->machine);
@@ -66,6 +70,7 @@ static enum entry_verdict test(const struct code *code, uint64_t address) {
         if (!is_lawful(&explorer.path->machine))
             return ENTRY_REFUTED;
         has_frame |= !values_equal(sp, entry_sp);
+        has_prologue |= has_changed_register(&explorer.path->machine, true);
         if (explorer_is_at_exit(&explorer, &at_exit)) {
             if (values_equal(machine_sp(&at_exit), entry_sp))
                 return has_frame ? ENTRY_FRAMED : ENTRY_FRAMELESS;
@@ -73,16 +78,17 @@ static enum entry_verdict test(const struct code *code, uint64_t address) {
                 !path_has_overrun(explorer.path, machine_sp(&at_exit)))
                 return ENTRY_REFUTED;
         } else if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
-            /* gcc leaves the stack unaligned for a callee that it can see does not care. */
             bool is_aligned = sp.kind == VALUE_DYNAMIC ||
                               (sp.offset - calls->return_address_size) % calls->alignment == 0;
             if (!is_aligned && !has_aligned_call &&
-                callee_study(code, instruction).outcome != CALLEE_RETURNS)
+                !callee_study(code, instruction).is_self_contained)
                 return ENTRY_REFUTED;
             has_aligned_call |= is_aligned;
         }
     }
-    return has_aligned_call ? ENTRY_FRAMED : ENTRY_POSSIBLE;
+    return has_aligned_call || has_prologue || (has_frame && explorer.is_out_of_budget)
+               ? ENTRY_FRAMED
+               : ENTRY_POSSIBLE;
 }
 
 enum entry_verdict entry_verdict_of(const struct code *code, uint64_t address) {

@@ -79,7 +79,7 @@ static uint64_t skip_padding(const struct code *code, uint64_t address) {
     return address;
 }
 
-static void note_unknown_call(struct path *path) {
+static void note_aligned_call(struct path *path) {
     struct value sp = machine_sp(&path->machine);
     path->last_call_sp = sp;
     if (!values_related(path->highest_call_sp, sp) || path->highest_call_sp.offset < sp.offset)
@@ -97,8 +97,8 @@ static void pass_call(struct explorer *explorer, struct path *path) {
         return;
     }
     bool is_known = callee.outcome == CALLEE_RETURNS;
-    if (!is_known)
-        note_unknown_call(path);
+    if (!callee.is_self_contained)
+        note_aligned_call(path);
     machine_return_from_call(&path->machine, callee.popped_size);
     path->is_at_call = false;
     path->address += call.size;
@@ -111,29 +111,23 @@ static void pass_call(struct explorer *explorer, struct path *path) {
 
 static void branch(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
-    path->has_just_popped = false;
+
     if (!was_visited(explorer, path, instruction->target)) {
         struct path *taken = g_memdup2(path, sizeof *path);
         taken->address = instruction->target;
         enqueue(explorer, taken, 0);
     }
-    if (instruction->is_taken_if_unequal)
-        machine_assume_equal(&path->machine);
+    if (instruction->ends_probe_loop)
+        machine_move_sp_to(&path->machine, instruction->probe_limit_slot);
 }
 
 /* Runs the current instruction. Returns the path if it goes straight on. */
 static struct path *run(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
-    struct value earlier_sp = machine_sp(&path->machine);
     machine_run(&path->machine, instruction);
-    struct value sp = machine_sp(&path->machine);
-    if (!values_equal(sp, earlier_sp))
-        path->has_just_popped = values_related(sp, earlier_sp) ? sp.offset > earlier_sp.offset
-                                                               : sp.kind != VALUE_DYNAMIC;
-
     if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
         path->is_at_call = true;
-        path->has_just_popped = false;
+
         enqueue(explorer, path, DOUBT_KNOWN_CALL);
         return NULL;
     }
@@ -181,23 +175,43 @@ bool explorer_next(struct explorer *explorer) {
     return false;
 }
 
+/* Whether the straight run of code before an address takes a frame down. Popping the arguments that
+ * the same run pushed does not count. */
+static bool follows_epilogue(const struct code *code, uint64_t end) {
+    const struct arch *arch = code->arch;
+    int64_t rise = 0;
+    bool has_restored = false;
+    struct instruction instruction;
+    for (uint64_t address = end - MIN(end, CODE_RUN_UP); address < end;
+         address += instruction.size) {
+        code_decode_or_skip(code, address, &instruction);
+        has_restored &= instruction.flow == FLOW_NEXT;
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_CALL)
+            rise = 0;
+        for (const struct effect *effect = instruction.effects;
+             effect < instruction.effects + instruction.effect_count; effect++) {
+            if (effect->kind != EFFECT_SET || effect->slot != arch->sp_slot)
+                continue;
+            rise += effect->offset;
+            const struct effect *first = instruction.effects;
+            has_restored =
+                effect->base != arch->sp_slot || (has_restored && effect->offset > 0) ||
+                (first->kind == EFFECT_LOAD && (arch->preserved_slots & SLOT_BIT(first->slot)));
+        }
+    }
+    return has_restored || rise > 0;
+}
+
 bool explorer_is_at_exit(const struct explorer *explorer, struct machine *at_exit) {
     const struct instruction *instruction = &explorer->instruction;
-    bool is_tail_call =
-        instruction->flow == FLOW_JUMP &&
-        (instruction->target_kind == TARGET_SLOT ||
-         (instruction->target_kind == TARGET_COMPUTED && explorer->path->has_just_popped));
+    bool is_tail_call = instruction->flow == FLOW_JUMP &&
+                        (instruction->target_kind == TARGET_SLOT ||
+                         (instruction->target_kind == TARGET_COMPUTED &&
+                          follows_epilogue(explorer->code, instruction->address)));
     if (instruction->flow != FLOW_RETURN && !is_tail_call)
         return false;
     *at_exit = explorer->path->machine;
     machine_run(at_exit, instruction);
-    /* i386's lazy binder stores its result over a stack slot and "returns" to it. */
-    if (instruction->popped_size > 0 &&
-        values_equal(at_exit->last_store.address, machine_sp(at_exit))) {
-        int sp_slot = at_exit->arch->sp_slot;
-        at_exit->registers[sp_slot].offset +=
-            at_exit->arch->calls.return_address_size + instruction->popped_size;
-    }
     return true;
 }
 

@@ -21,10 +21,9 @@ struct path {
     uint64_t rank;
     unsigned doubt;
     struct machine machine;
-    struct value last_call_sp; /* These two are for calls not seen to return. */
+    struct value last_call_sp; /* These two are for calls that need an aligned stack. */
     struct value highest_call_sp;
-    bool has_just_popped; /* sp has risen since the last call or branch, as in an epilogue. */
-    bool is_at_call;      /* It waits to go past the call at `address`. */
+    bool is_at_call; /* It waits to go past the call at `address`. */
 };
 
 struct explorer_options {

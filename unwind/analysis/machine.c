@@ -6,7 +6,7 @@
 static const struct value unknown = {VALUE_UNKNOWN};
 
 void machine_init(struct machine *machine, const struct arch *arch) {
-    *machine = (struct machine){.arch = arch, .compared_slot = NO_SLOT};
+    *machine = (struct machine){.arch = arch};
     for (int slot = 0; slot < arch->register_count; slot++)
         machine->registers[slot] = value_initial(slot);
 }
@@ -69,7 +69,6 @@ static void store(struct machine *machine, struct value address, int slot) {
 
 static void apply(struct machine *machine, const struct effect *effect,
                   uint64_t instruction_address) {
-    int sp_slot = machine->arch->sp_slot;
     struct value operand = sum(machine, effect->base, effect->offset);
     switch (effect->kind) {
     case EFFECT_SET:
@@ -86,16 +85,11 @@ static void apply(struct machine *machine, const struct effect *effect,
             operand.kind == VALUE_CONSTANT ? sum(machine, effect->slot, -operand.offset) : unknown,
             instruction_address);
         break;
-    case EFFECT_COMPARE:
-        if (effect->slot == sp_slot || effect->base == sp_slot)
-            machine->compared_slot = effect->slot == sp_slot ? effect->base : effect->slot;
-        break;
     }
 }
 
 void machine_run(struct machine *machine, const struct instruction *instruction) {
-    if (instruction->flow != FLOW_BRANCH)
-        machine->compared_slot = NO_SLOT;
+
     for (size_t i = 0; i < instruction->effect_count; i++)
         apply(machine, &instruction->effects[i], instruction->address);
     for (int slot = 0; slot < machine->arch->register_count && instruction->clobbered_slots >> slot;
@@ -115,10 +109,8 @@ void machine_return_from_call(struct machine *machine, int popped_size) {
     set(machine, arch->sp_slot, sum(machine, arch->sp_slot, popped_size), 0);
 }
 
-void machine_assume_equal(struct machine *machine) {
-    if (machine->compared_slot == NO_SLOT)
-        return;
-    struct value other = machine->registers[machine->compared_slot];
+void machine_move_sp_to(struct machine *machine, int slot) {
+    struct value limit = machine->registers[slot];
     machine->registers[machine->arch->sp_slot] =
-        other.kind == VALUE_UNKNOWN ? (struct value){.kind = VALUE_DYNAMIC} : other;
+        limit.kind == VALUE_UNKNOWN ? (struct value){.kind = VALUE_DYNAMIC} : limit;
 }

@@ -30,7 +30,6 @@ struct machine {
      * before a realignment. */
     struct store saves[REGISTER_SLOTS];
     struct store last_store;
-    int compared_slot; /* With sp, by the last instruction; or NO_SLOT. */
 };
 
 void machine_init(struct machine *machine, const struct arch *arch);
@@ -39,8 +38,8 @@ void machine_init(struct machine *machine, const struct arch *arch);
 void machine_run(struct machine *machine, const struct instruction *instruction);
 void machine_return_from_call(struct machine *machine, int popped_size);
 
-/* The branch after a comparison found the two equal. That is how a stack probe loop ends. */
-void machine_assume_equal(struct machine *machine);
+/* For the way out of a stack probe loop, where sp is known to have reached a register. */
+void machine_move_sp_to(struct machine *machine, int slot);
 
 static inline struct value machine_sp(const struct machine *machine) {
     return machine->registers[machine->arch->sp_slot];

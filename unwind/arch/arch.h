@@ -82,6 +82,7 @@ struct arch {
     size_t red_zone; /* Bytes below sp that may be in use. */
 
     instruction_decoder *decode;
+    jump_finder *find_jump;
     struct call_convention calls;
     struct frame_chain_layout frame_chain;
     const struct signal_frame_layout *signal_frames;

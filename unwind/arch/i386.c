@@ -72,6 +72,7 @@ const struct arch arch_i386 = {
     /* Nothing is kept there, but in an epilogue the CFI still points at registers just popped. */
     .red_zone = 32,
     .decode = x86_decode,
+    .find_jump = x86_find_jump,
     /* A function that returns a struct pops the pointer to it. */
     .calls = {.return_address_size = 4, .alignment = 16, .hidden_pop = 4, .sizes = x86_call_sizes},
     .frame_chain = {.link_offset = 0, .return_offset = 4, .caller_sp_offset = 8},

@@ -19,7 +19,7 @@ struct effect {
         EFFECT_LOAD,     /* slot = the word at base + offset */
         EFFECT_STORE,    /* The word at base + offset = slot, which may be NO_SLOT for anything. */
         EFFECT_SUBTRACT, /* slot -= base */
-        EFFECT_COMPARE,  /* slot with base, for the branch that follows. */
+
     } kind;
     int slot;
     int base;
@@ -54,15 +54,27 @@ struct instruction {
     int popped_size;          /* The arguments that a return pops. */
     bool is_padding;
     bool enters_kernel;
-    bool is_taken_if_unequal;
+    /* A branch that ends a stack probe loop: if it is not taken, sp equals this register. */
+    bool ends_probe_loop;
+    int probe_limit_slot;
     bool is_helper_call; /* It returns, and does nothing but the effects above. */
 };
+
+/* A call that was found from its end may have been taken without its prefixes. */
+static inline bool instruction_holds(const struct instruction *instruction, uint64_t address) {
+    return address - instruction->address < instruction->size;
+}
 
 /* Lets a decoder look at code, also beside the instruction and at its target. */
 struct code_viewer {
     /* From `address` on: at least MAX_INSTRUCTION_SIZE bytes, unless the code ends sooner. */
     struct bytes (*view)(const struct code_viewer *viewer, uint64_t address);
 };
+
+/* The offset of the first direct jump or branch in `code`, from `offset` on, that may lead to
+ * `target`; or the size of the code. It reads no more than it must, so it may be mistaken. */
+typedef size_t jump_finder(struct bytes code, uint64_t code_address, size_t offset,
+                           uint64_t target);
 
 /* False if the bytes are no instruction. */
 typedef bool instruction_decoder(const struct arch *arch, const struct code_viewer *viewer,

@@ -81,6 +81,7 @@ const struct arch arch_x86_64 = {
     .prstatus_size = 27 * sizeof(uint64_t),
     .red_zone = 128,
     .decode = x86_decode,
+    .find_jump = x86_find_jump,
     .calls = {.return_address_size = 8, .alignment = 16, .sizes = x86_call_sizes},
     .signal_frames = signal_frames,
     .signal_frame_count = G_N_ELEMENTS(signal_frames),

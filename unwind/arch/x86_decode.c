@@ -3,9 +3,12 @@
 #include <Zydis/Zydis.h>
 
 enum {
+    OPCODE_COMPARE = 0x39,
+    PREFIX_WIDE = 0x48,
     OPCODE_MOVE = 0x8b,
     OPCODE_RETURN = 0xc3,
     OPCODE_INDIRECT = 0xff,
+    MAX_PROBE_LOOP_SIZE = 32,
     VSYSCALL_OFFSET = 0x10, /* glibc on i386 enters the kernel through this word of the TCB. */
 };
 
@@ -109,15 +112,13 @@ static bool describe_arithmetic(struct decoding *decoding) {
             offset == 0;
         return base != NO_SLOT && add(decoding, (struct effect){EFFECT_SET, left, base, offset});
     }
-    if (mnemonic != ZYDIS_MNEMONIC_CMP && is_immediate(decoding, 1)) {
+    if (is_immediate(decoding, 1)) {
         int64_t amount = decoding->operands[1].imm.value.s;
         return add(decoding, (struct effect){EFFECT_SET, left, left,
                                              mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount});
     }
-    return mnemonic != ZYDIS_MNEMONIC_ADD && right != NO_SLOT &&
-           add(decoding,
-               (struct effect){mnemonic == ZYDIS_MNEMONIC_SUB ? EFFECT_SUBTRACT : EFFECT_COMPARE,
-                               left, right});
+    return mnemonic == ZYDIS_MNEMONIC_SUB && right != NO_SLOT &&
+           add(decoding, (struct effect){EFFECT_SUBTRACT, left, right});
 }
 
 /* False if all that can be said is which registers it writes. */
@@ -130,7 +131,6 @@ static bool describe_data(struct decoding *decoding) {
     case ZYDIS_MNEMONIC_LEA:
     case ZYDIS_MNEMONIC_ADD:
     case ZYDIS_MNEMONIC_SUB:
-    case ZYDIS_MNEMONIC_CMP:
         return describe_arithmetic(decoding);
     case ZYDIS_MNEMONIC_PUSH:
         return push(decoding, register_operand(decoding, 0, true));
@@ -225,6 +225,41 @@ static void describe_jump(struct decoding *decoding) {
         move_sp(decoding, 2 * decoding->word);
 }
 
+/* A stack probe loop ends with `cmp sp, limit` and a short `jne` back. */
+static void describe_branch(struct decoding *decoding) {
+    struct instruction *out = decoding->out;
+    describe_target(decoding);
+    out->flow = FLOW_BRANCH;
+    if (decoding->raw.mnemonic != ZYDIS_MNEMONIC_JNZ ||
+        out->address - out->target > MAX_PROBE_LOOP_SIZE)
+        return;
+    size_t size = decoding->word == 8 ? 3 : 2;
+    struct bytes compare = decoding->viewer->view(decoding->viewer, out->address - size);
+    if (compare.size < size || compare.data[size - 2] != OPCODE_COMPARE ||
+        (compare.data[size - 1] & 0xc7) != 0xc4 ||
+        (size == 3 && (compare.data[0] & 0xfb) != PREFIX_WIDE))
+        return;
+    out->ends_probe_loop = true;
+    out->probe_limit_slot = slot_of_number(
+        decoding, (compare.data[size - 1] >> 3 & 7) | (size == 3 && (compare.data[0] & 4) ? 8 : 0));
+}
+
+/* i386's lazy binder stores its result over a stack slot, reloads eax, and "returns" to that. */
+static void describe_return(struct decoding *decoding) {
+    static const uint8_t binder_end[] = {0x89, 0x04, 0x24, 0x8b, 0x44, 0x24, 0x04};
+    struct instruction *out = decoding->out;
+    int popped_size = is_immediate(decoding, 0) ? (int)decoding->operands[0].imm.value.u : 0;
+    if (popped_size > 0 &&
+        code_is(decoding, out->address - sizeof binder_end, binder_end, sizeof binder_end)) {
+        out->flow = FLOW_JUMP;
+        out->target_kind = TARGET_SLOT;
+        move_sp(decoding, decoding->word + popped_size);
+    } else {
+        out->flow = FLOW_RETURN;
+        out->popped_size = popped_size;
+    }
+}
+
 /* False if control just goes on to the next instruction. */
 static bool describe_flow(struct decoding *decoding) {
     struct instruction *out = decoding->out;
@@ -236,8 +271,7 @@ static bool describe_flow(struct decoding *decoding) {
         describe_jump(decoding);
         return true;
     case ZYDIS_MNEMONIC_RET:
-        out->flow = FLOW_RETURN;
-        out->popped_size = is_immediate(decoding, 0) ? (int)decoding->operands[0].imm.value.u : 0;
+        describe_return(decoding);
         return true;
     case ZYDIS_MNEMONIC_INT:
     case ZYDIS_MNEMONIC_SYSCALL:
@@ -256,9 +290,7 @@ static bool describe_flow(struct decoding *decoding) {
     default:
         if (decoding->raw.meta.category != ZYDIS_CATEGORY_COND_BR || !is_immediate(decoding, 0))
             return false;
-        describe_target(decoding);
-        out->flow = FLOW_BRANCH;
-        out->is_taken_if_unequal = decoding->raw.mnemonic == ZYDIS_MNEMONIC_JNZ;
+        describe_branch(decoding);
         return true;
     }
 }

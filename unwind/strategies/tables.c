@@ -33,6 +33,11 @@ struct step step_by_tables(struct walker *walker, const struct frame_state *call
     struct step step = step_by_row(walker, row, METHOD_CFI, callee, caller);
     if (step.outcome == STEP_LACKS_REGISTER)
         step = supply_frame_pointer(walker, row, callee, caller);
+    /* The tables for i386's _start also cover the pc thunk that it calls. */
+    if (step.outcome == STEP_OUTERMOST && !callee->frame.is_after_call &&
+        step_by_certain_row(walker, callee, caller).outcome == STEP_FOUND &&
+        is_plausible(callee, caller) && call_fit(walker, callee, caller, false, NULL) == FIT_YES)
+        return STEP(NO_ANSWER);
     if (step.outcome != STEP_FOUND || row->signal_frame)
         return step;
     /* Tables can describe a switch to another stack, so the caller's frame may be anywhere. */
