@@ -87,9 +87,11 @@ static bool read_mark(struct probe *probe, char mark[PROBE_MARK_SIZE]) {
 }
 
 /* "NUMBER ARG1 ... ARG6 SP PC" in a system call, "-1 SP PC" elsewhere, or "running". */
-static bool parse_syscall(char *text, const struct arch *arch, struct registers *registers) {
+static bool parse_syscall(struct probe *probe, char *text) {
+    const struct arch *arch = probe->arch;
+    struct registers *registers = &probe->registers;
     char *next;
-    long number = strtol(text, &next, 10);
+    long number = probe->syscall_number = strtol(text, &next, 10);
     if (next == text)
         return false;
     for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++)
@@ -127,7 +129,7 @@ enum sighting probe_look(struct probe *probe, const struct arch *arch) {
         return SEEN_RUNNING;
     if (!read_file(probe, PROBE_SYSCALL, text, sizeof text))
         return errno == ESRCH ? SEEN_GONE : SEEN_HIDDEN;
-    if (!parse_syscall(text, arch, &probe->registers)) {
+    if (!parse_syscall(probe, text)) {
         probe->stat.state = THREAD_RUNNING;
         return SEEN_RUNNING;
     }

@@ -36,7 +36,8 @@ struct probe {
     bool has_fresh_mark; /* The mark was read last, and had changed. */
     struct task_stat stat;
     struct registers registers; /* None known unless it was blocked at `mark`. */
-    const struct arch *arch;    /* Of `registers`. */
+    long syscall_number;
+    const struct arch *arch; /* Of `registers`. */
 };
 
 void probe_init(struct probe *probe, int process, int tid);

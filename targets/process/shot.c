@@ -59,6 +59,20 @@ static void remember_size(struct shot *shot) {
         shot->known->stack_size = MIN(size + 512, size + -(start + size) % SMALLEST_PAGE);
 }
 
+/* A frame with a run-time size takes a scan to get past without its frame pointer. If that has
+ * given the whole stack, it is not worth breaking a call with a timeout to make sure. */
+static bool is_worth_stop(const struct shot *shot) {
+    const struct stack *stack = &shot->thread->stack;
+    const struct probe *probe = &shot->known->probe;
+    if (!stack->lacked_register || shot->is_from_stop)
+        return false;
+    bool is_whole = stack->end == END_OUTERMOST || stack->end == END_LIMIT;
+    for (size_t i = 0; i < stack->count; i++)
+        is_whole &= !stack->frames[i].follows_gap;
+    return !is_whole || arch_stop_effect(probe->arch, probe->syscall_number, &shot->registers) !=
+                            STOP_RESETS_TIMEOUT;
+}
+
 void shots_walk(struct shot *shots, size_t count) {
     for (struct shot *shot = shots; shot < shots + count; shot++) {
         if (shot->state != SHOT_COPIED)
@@ -73,8 +87,7 @@ void shots_walk(struct shot *shots, size_t count) {
         }
         shot->is_walked = true;
         remember_size(shot);
-        bool wants_more =
-            shot->thread->stack.lacked_register || shot->shoot->request->walk.keeps_registers;
+        bool wants_more = is_worth_stop(shot) || shot->shoot->request->walk.keeps_registers;
         shot->needs_stop = wants_more && !shot->is_from_stop &&
                            shot->thread->state != THREAD_UNINTERRUPTIBLE &&
                            shot->thread->state != THREAD_TRACED;

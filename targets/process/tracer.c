@@ -25,14 +25,6 @@ bool tracer_run(void *(*job)(void *), void *context) {
     return pthread_create(&thread, NULL, job, context) == 0 && pthread_join(thread, NULL) == 0;
 }
 
-static bool may_restart(const struct tracee *tracee, const struct fragile_syscall *call) {
-    const struct syscall_convention *convention = &tracee->arch->syscalls;
-    uint64_t timeout = tracee->registers.values[convention->argument_slots[call->timeout_argument]];
-    return tracee->restarts_timeouts || call->timeout == TIMEOUT_NEVER ||
-           (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
-           (call->timeout == TIMEOUT_POINTER && timeout == 0);
-}
-
 static void restart_broken_call(const struct tracee *tracee, struct iovec *prstatus) {
     const struct syscall_convention *convention = &tracee->arch->syscalls;
     struct data_format format = tracee->arch->format;
@@ -41,15 +33,14 @@ static void restart_broken_call(const struct tracee *tracee, struct iovec *prsta
         return;
     uint64_t number = number_decode(words + (size_t)convention->number_index * format.word_size,
                                     format.word_size, format.big_endian);
-    for (size_t i = 0; i < convention->fragile_count; i++) {
-        if ((uint64_t)convention->fragile[i].number != number ||
-            !may_restart(tracee, &convention->fragile[i]))
-            continue;
-        size_t index = tracee->arch->registers[convention->result_slot].prstatus_index;
-        number_encode(words + index * format.word_size, format.word_size, format.big_endian,
-                      (uint64_t)-KERNEL_ERESTARTNOHAND);
-        ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_PRSTATUS, prstatus);
-    }
+    enum stop_effect effect = arch_stop_effect(tracee->arch, (int64_t)number, &tracee->registers);
+    if (effect == STOP_GOES_UNNOTICED ||
+        (effect == STOP_RESETS_TIMEOUT && !tracee->restarts_timeouts))
+        return;
+    size_t index = tracee->arch->registers[convention->result_slot].prstatus_index;
+    number_encode(words + index * format.word_size, format.word_size, format.big_endian,
+                  (uint64_t)-KERNEL_ERESTARTNOHAND);
+    ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_PRSTATUS, prstatus);
 }
 
 static void read_registers(struct tracee *tracee) {

@@ -34,6 +34,22 @@ void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
     }
 }
 
+enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_number,
+                                  const struct registers *registers) {
+    const struct syscall_convention *convention = &arch->syscalls;
+    for (size_t i = 0; i < convention->fragile_count; i++) {
+        const struct fragile_syscall *call = &convention->fragile[i];
+        if (call->number != syscall_number)
+            continue;
+        uint64_t timeout = registers->values[convention->argument_slots[call->timeout_argument]];
+        bool is_endless = call->timeout == TIMEOUT_NEVER ||
+                          (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
+                          (call->timeout == TIMEOUT_POINTER && timeout == 0);
+        return is_endless ? STOP_NEEDS_RESTART : STOP_RESETS_TIMEOUT;
+    }
+    return STOP_GOES_UNNOTICED;
+}
+
 uint64_t arch_decode_plt(const struct elf_image *image, const struct elf_section *section,
                          uint64_t elf_address) {
     const struct arch *arch = arch_for_elf(image->machine, image->format);

@@ -105,6 +105,16 @@ const struct arch *arch_for_prstatus(size_t size);
 void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
                         struct registers *registers);
 
+enum stop_effect {
+    STOP_GOES_UNNOTICED,
+    STOP_NEEDS_RESTART,
+    STOP_RESETS_TIMEOUT, /* It needs a restart, which starts its timeout afresh. */
+};
+
+/* What a stop does to a thread that is blocked in this system call, with these arguments. */
+enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_number,
+                                  const struct registers *registers);
+
 /* Hands over to the image's architecture. */
 plt_decoder arch_decode_plt;
 
