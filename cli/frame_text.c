@@ -29,10 +29,10 @@ struct frame_text {
     bool follows_gap;
 };
 
-/* The `period` frames that start a cycle are shown, and the `folded_count` after them are not. */
+/* The `period` frames that start a cycle are shown, and their `repeats` are not. */
 struct fold {
     size_t period;
-    size_t folded_count;
+    size_t repeats;
 };
 
 static void append_styled(struct page *page, enum style style, const char *safe_text) {
@@ -124,16 +124,19 @@ void frame_text_destroy(void *frame) {
 /* The cycle that starts at `frames` and folds the most, at least twice over. */
 static struct fold find_fold(const struct frame_text *const *frames, size_t count) {
     struct fold best = {.period = 1};
-    for (size_t period = 1; period <= MAX_PERIOD && period + best.folded_count < count; period++) {
+    size_t best_folded = 0;
+    for (size_t period = 1; period <= MAX_PERIOD && period + best_folded < count; period++) {
         if (frames[period] != frames[0] || frames[period - 1]->is_inline ||
-            (period % best.period == 0 && period <= best.folded_count))
+            (period % best.period == 0 && period <= best_folded))
             continue;
         size_t end = period;
         while (end < count && frames[end] == frames[end - period])
             end++;
         size_t folded = end - end % period - period;
-        if (folded >= MAX(2 * period, MIN_FOLDED_FRAMES) && folded > best.folded_count)
-            best = (struct fold){period, folded};
+        if (folded >= MAX(2 * period, MIN_FOLDED_FRAMES) && folded > best_folded) {
+            best = (struct fold){period, folded / period};
+            best_folded = folded;
+        }
     }
     return best;
 }
@@ -168,12 +171,11 @@ static void print_frame(struct page *page, const struct frame_text *frame, size_
 
 /* `last` is the number of the last frame that was shown. */
 static void print_fold(struct page *page, struct fold fold, size_t last) {
-    size_t times = fold.folded_count / fold.period;
     if (fold.period == 1)
-        page_print(page, STYLE_FAINT, "  ... #%zu repeats %zu more times", last, times);
+        page_print(page, STYLE_FAINT, "  ... #%zu repeats %zu more times", last, fold.repeats);
     else
         page_print(page, STYLE_FAINT, "  ... #%zu-#%zu repeat %zu more times",
-                   last + 1 - fold.period, last, times);
+                   last + 1 - fold.period, last, fold.repeats);
     g_string_append_c(page->text, '\n');
 }
 
@@ -192,8 +194,8 @@ void page_print_frames(struct page *page, const GPtrArray *list) {
         struct fold fold = may_start ? find_fold(frames + i, count - i) : (struct fold){1, 0};
         for (size_t end = i + fold.period; i < end; i++)
             print_frame(page, frames[i], i, number_width, widths);
-        if (fold.folded_count > 0)
+        if (fold.repeats > 0)
             print_fold(page, fold, i - 1);
-        i += fold.folded_count;
+        i += fold.period * fold.repeats;
     }
 }

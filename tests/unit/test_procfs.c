@@ -7,7 +7,7 @@
 
 enum {
     CROWD = 150,
-    ROUNDS = 100,
+    ROUNDS = 50,
 };
 
 struct scene {
