@@ -7,13 +7,25 @@ from pathlib import Path
 
 from bench_stacks import BACKTRACES, request
 from harness import STACKD, Program, Server, compile_program
-from measure import command
+from measure import command, require
 from peers import gdb_command
 
 
 def run(directory: Path, rounds: int) -> None:
+    """The thread gets a core of its own, or waiting for the tool's time slice would count."""
+    cores = os.sched_getaffinity(0)
+    require(len(cores) > 1, "it needs two cores")
+    os.sched_setaffinity(0, cores - {max(cores)})
+    try:
+        measure_stalls(directory, rounds, max(cores))
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def measure_stalls(directory: Path, rounds: int, core: int) -> None:
     parked = compile_program("parked.c", directory / "parked")
     with Program(parked, 64, 30, "spin") as program, Server(directory / "socket") as server:
+        os.sched_setaffinity(program.pid, {core})
         client = server.connect()
         target = client.attach(program.pid)
         contenders = [
