@@ -25,7 +25,7 @@ struct address_map {
     struct perf_map perf_map;
     uint64_t perf_map_version;
     struct arena jit_names;
-    struct memo jit_notes;
+    struct jit_code jit_code;
 };
 
 struct address_map *address_map_create(struct map_source *source, struct module_cache *cache) {
@@ -46,6 +46,7 @@ void address_map_destroy(struct address_map *map) {
     g_ptr_array_unref(map->retired);
     g_ptr_array_unref(map->in_use);
     perf_map_deinit(&map->perf_map);
+    jit_code_deinit(&map->jit_code);
     g_free(map);
 }
 
@@ -65,7 +66,7 @@ void address_map_finish_request(struct address_map *map) {
     release_mappings(map);
     g_ptr_array_set_size(map->retired, 0);
     arena_deinit(&map->jit_names);
-    memo_deinit(&map->jit_notes);
+    map->jit_code.is_checked = false;
     map->requests_until_settled -= map->requests_until_settled > 0;
     map->load_count = 0;
     map->epoch++;
@@ -86,8 +87,8 @@ struct reader *address_map_memory(const struct address_map *map) {
     return map->source->memory;
 }
 
-struct memo *address_map_notes(struct address_map *map) {
-    return &map->jit_notes;
+struct jit_code *address_map_jit_code(struct address_map *map) {
+    return &map->jit_code;
 }
 
 static struct mapping *mapping_at(const struct address_map *map, size_t index) {

@@ -6,8 +6,8 @@
  */
 #pragma once
 
+#include "modules/jit_code.h"
 #include "modules/mapping.h"
-#include "modules/memo.h"
 
 struct address_map;
 
@@ -37,8 +37,7 @@ const struct cfi_row *address_map_table_row(struct address_map *map, struct mapp
 /* Reads the target as it is now, for code and pointers to code. Stacks are read elsewhere. */
 struct reader *address_map_memory(const struct address_map *map);
 
-/* For notes on code that is in no module. They last one request, since such code can change. */
-struct memo *address_map_notes(struct address_map *map);
+struct jit_code *address_map_jit_code(struct address_map *map);
 
 /* Finds the debug files of the mappings that this request has used, waiting a short time for
  * downloads, and sets each one's `names_version`. Call it between finding and naming. */

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator, Sequence
 
+from corpus import compile_sample
 from harness import BUILD, Program, Word, run, thread_states, wait_until
 from wiping import wipe_with_libraries
 
@@ -60,6 +61,15 @@ while True:
             where b like '%' || (x % 10) || '%' group by a % 17 order by 2))) from c"""],
     "xz": ["/usr/bin/xz", "-T2", "-1", "--stdout", "/dev/urandom"],
 }
+
+
+def workload(name: str, directory: Path) -> Sequence[Word]:
+    """Debian has no 32-bit programs on a 64-bit system, so those two are built here."""
+    if name == "stb-gcc-i386":  # libdwfl cannot walk out of a main that realigns its stack.
+        return [compile_sample(directory, "gcc", "-O2", "-m32", "-mincoming-stack-boundary=4"), "go"]
+    if name == "stb-clang-i386":
+        return [compile_sample(directory, "clang", "-O2", "-m32"), "go"]
+    return WORKLOADS[name]
 
 
 @dataclass

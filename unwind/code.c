@@ -1,15 +1,8 @@
 #include "unwind/code.h"
 
-enum {
-    JIT_PAGE_SIZE = 4096
-};
-
 _Static_assert((int)NOTE_KINDS <= (int)MEMO_KINDS, "a memo must have room for every kind of note");
-
-struct jit_page {
-    size_t size;
-    uint8_t bytes[JIT_PAGE_SIZE + MAX_INSTRUCTION_SIZE];
-};
+_Static_assert((int)MAX_INSTRUCTION_SIZE <= (int)JIT_PAGE_OVERLAP,
+               "an instruction must be seen whole");
 
 static struct bytes view(const struct code_viewer *viewer, uint64_t address) {
     return code_view((const struct code *)viewer, address);
@@ -27,16 +20,12 @@ static struct bytes view_jit(const struct code *code, uint64_t runtime_address) 
     const struct region *region = &code->mapping->region;
     if (runtime_address < region->start || runtime_address >= region->end)
         return (struct bytes){0};
-    uint64_t start = runtime_address - runtime_address % JIT_PAGE_SIZE;
-    const struct jit_page *page = code_recall(code, NOTE_JIT_PAGE, start);
-    if (!page) {
-        struct reader *memory = address_map_memory(code->map);
-        struct jit_page copy = {.size = MIN(sizeof copy.bytes, region->end - start)};
-        if (!memory->read(memory, start, copy.bytes, copy.size))
-            copy.size = 0;
-        page = code_remember(code, NOTE_JIT_PAGE, start, &copy, sizeof copy);
-    }
-    return bytes_from((struct bytes){page->bytes, page->size}, runtime_address - start);
+    return jit_code_view(address_map_jit_code(code->map), address_map_memory(code->map),
+                         runtime_address, region->end);
+}
+
+static struct memo *jit_notes(const struct code *code) {
+    return jit_code_notes(address_map_jit_code(code->map), address_map_memory(code->map));
 }
 
 struct bytes code_view(const struct code *code, uint64_t address) {
@@ -69,13 +58,12 @@ bool code_find_call(const struct code *code, uint64_t return_address, struct ins
 
 const void *code_recall(const struct code *code, enum note_kind kind, uint64_t key) {
     struct module *module = code->mapping->module;
-    return module ? module_recall(module, kind, key)
-                  : memo_recall(address_map_notes(code->map), kind, key);
+    return module ? module_recall(module, kind, key) : memo_recall(jit_notes(code), kind, key);
 }
 
 const void *code_remember(const struct code *code, enum note_kind kind, uint64_t key,
                           const void *note, size_t size) {
     struct module *module = code->mapping->module;
     return module ? module_remember(module, kind, key, note, size)
-                  : memo_remember(address_map_notes(code->map), kind, key, note, size);
+                  : memo_remember(jit_notes(code), kind, key, note, size);
 }

@@ -1,8 +1,8 @@
 /* The code of one mapping, and the notes that have been made on it.
  *
  * A module's code is read from its image and addressed as its file numbers it, so its notes serve
- * every target. JIT code is read from the target, at its runtime addresses, and its notes are
- * dropped with the request: they must not outlive the bytes. */
+ * every target. JIT code is read from the target, at its runtime addresses, and its notes last
+ * only as long as the bytes stay the same. */
 #pragma once
 
 #include "modules/address_map.h"
@@ -28,7 +28,7 @@ enum note_kind {
     NOTE_BLOCK_HEADS,
     NOTE_ENTRY,
     NOTE_FUNCTION_MAP,
-    NOTE_JIT_PAGE,
+
     NOTE_KINDS,
 };
 

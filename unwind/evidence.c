@@ -3,6 +3,8 @@
 #include "unwind/analysis/function_map.h"
 
 enum {
+    MAX_FUNCTION_SIZE = 128 << 10,
+    START_UP_FRAMES = 3, /* The C library calls main and a thread's function through pointers. */
     TRIAL_DISTANCE = 256 << 10,
     TRIAL_METHODS = METHOD_BIT(METHOD_SIGNAL) | METHOD_BIT(METHOD_CFI) |
                     METHOD_BIT(METHOD_ANALYSIS) | METHOD_BIT(METHOD_FRAME_CHAIN),
@@ -35,49 +37,74 @@ static uint64_t find_target(struct walker *walker, const struct frame_state *cal
     return image && plt_find_slot_target(image, site->target, &import) && import.name ? target : 0;
 }
 
+/* NULL for JIT code, which is patched, and jumps between regions. */
+static const struct function_map *map_at(struct walker *walker, uint64_t target,
+                                         const struct mapping **mapping) {
+    struct mapping *found = target ? address_map_find(walker->map, target) : NULL;
+    *mapping = found;
+    if (!found || !found->module)
+        return NULL;
+    struct code code = code_of(walker->arch, walker->map, found);
+    return function_map_of(&code, target - code.bias);
+}
+
+bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller, uint64_t size) {
+    const struct mapping *mapping;
+    const struct function_map *map = map_at(walker, find_target(walker, caller, true), &mapping);
+    if (!map || map->has_unknown_tail_call || map->is_partial)
+        return true;
+    return layout_is_known(&map->body) && (uint64_t)map->body.cfa[CFA_BY_SP].offset <= size;
+}
+
 enum fit call_fit(struct walker *walker, const struct frame_state *callee,
                   const struct frame_state *caller, bool follows_slots, struct layout *layout) {
     if (layout)
         *layout = (struct layout){0};
-    uint64_t target =
-        callee->site ? find_target(walker, caller, follows_slots && !is_in_loader(callee)) : 0;
-    if (!target)
+    if (!callee->site)
         return FIT_MAYBE;
+    uint64_t target = find_target(walker, caller, follows_slots && !is_in_loader(callee));
     const struct cfi_row *row = callee->site->table_row;
     if (row && !layout && callee->frame.mapping->load_bias + row->function_start == target)
         return FIT_YES;
-    struct mapping *mapping = address_map_find(walker->map, target);
-    if (!mapping || !mapping->module) /* JIT code is patched, and jumps between regions. */
+    const struct mapping *mapping;
+    const struct function_map *map = map_at(walker, target, &mapping);
+    if (!map)
         return FIT_MAYBE;
-    struct code code = code_of(walker->arch, walker->map, mapping);
-    const struct function_map *map = function_map_of(&code, target - code.bias);
-    if (mapping->module == callee->frame.mapping->module &&
-        mapping->load_bias == callee->frame.mapping->load_bias) {
-        if (function_map_find(map, callee->site->instruction_address, layout) ||
-            (row && function_map_find(map, row->function_start, NULL)))
-            return FIT_YES;
-    }
-    return map->has_computed_jump || map->has_unknown_tail_call || map->is_partial ? FIT_MAYBE
-                                                                                   : FIT_NO;
+    bool is_same_code = mapping->module == callee->frame.mapping->module &&
+                        mapping->load_bias == callee->frame.mapping->load_bias;
+    if (is_same_code && (function_map_find(map, callee->site->instruction_address, layout) ||
+                         (row && function_map_find(map, row->function_start, NULL))))
+        return FIT_YES;
+    bool may_be_a_case =
+        map->has_computed_jump && is_same_code && callee->frame.pc - target < MAX_FUNCTION_SIZE;
+    if (may_be_a_case || map->has_unknown_tail_call || map->is_partial)
+        return FIT_MAYBE;
+    return map->has_computed_jump ? FIT_UNLIKELY : FIT_NO;
 }
 
 static enum trial run_trial(struct walker *walker, const struct frame_state *state) {
     struct frame_state states[2] = {*state};
+    size_t first_pointer_call = SIZE_MAX - START_UP_FRAMES;
     for (size_t count = 0; walker->search_budget > 0; count++, walker->search_budget--) {
         const struct frame_state *callee = &states[count % 2];
         struct frame_state *caller = &states[1 - count % 2];
         struct step step = step_to_caller(walker, TRIAL_METHODS, callee, caller, NULL);
-        if (step.outcome == STEP_OUTERMOST)
-            return callee->site->base == BASE_OF_FIBER ? TRIAL_FIBER_BASE : TRIAL_THREAD_BASE;
-        if (step.outcome == STEP_ENDS_AT_ZERO)
+        if (step.outcome == STEP_ENDS_AT_ZERO ||
+            (step.outcome == STEP_OUTERMOST && callee->site->base == BASE_OF_FIBER))
             return TRIAL_FIBER_BASE;
+        bool is_far = step.outcome == STEP_FOUND && caller->frame.is_after_call && count >= 2 &&
+                      caller->frame.sp - state->frame.sp > TRIAL_DISTANCE;
+        if (step.outcome == STEP_OUTERMOST || is_far)
+            return count > first_pointer_call + START_UP_FRAMES ? TRIAL_BY_POINTER
+                                                                : TRIAL_THREAD_BASE;
         if (step.outcome != STEP_FOUND)
             return count == 0 ? TRIAL_BROKEN_AT_ONCE : TRIAL_BROKEN_LATER;
-        if (caller->frame.is_after_call && call_fit(walker, callee, caller, true, NULL) == FIT_NO)
+        enum fit fit =
+            caller->frame.is_after_call ? call_fit(walker, callee, caller, true, NULL) : FIT_YES;
+        if (fit == FIT_NO)
             return TRIAL_MISFIT;
-        if (caller->frame.sp - state->frame.sp > TRIAL_DISTANCE &&
-            caller->frame.method != METHOD_SIGNAL && count >= 2)
-            return TRIAL_THREAD_BASE;
+        if (fit != FIT_YES)
+            first_pointer_call = MIN(first_pointer_call, count);
     }
     return TRIAL_BROKEN_AT_ONCE;
 }

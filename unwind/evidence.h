@@ -13,8 +13,9 @@ static inline bool is_plausible(const struct frame_state *callee,
 }
 
 enum fit {
-    FIT_NO,    /* The caller's call cannot have led to the callee's code. */
-    FIT_MAYBE, /* It calls through a pointer, or a function that jumps through one. */
+    FIT_NO,       /* The caller's call cannot have led to the callee's code. */
+    FIT_UNLIKELY, /* Only if what looks like a switch there leads to other code. */
+    FIT_MAYBE,    /* It calls through a pointer, or a function that tail-calls through one. */
     FIT_YES,
 };
 
@@ -24,14 +25,20 @@ enum fit {
 enum fit call_fit(struct walker *walker, const struct frame_state *callee,
                   const struct frame_state *caller, bool follows_slots, struct layout *layout);
 
+/* Whether what the caller calls could have a frame of its own within `size` bytes, and make a call
+ * from it. Its call cannot be live otherwise, if there are frames that far below it. */
+bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller, uint64_t size);
+
 /* Where walking on from a frame leads. Stale frames in dead stack space often lead from one to the
  * next, but where they meet the live stack, the call there is to some other function. */
 enum trial {
     TRIAL_MISFIT,
     TRIAL_BROKEN_AT_ONCE,
     TRIAL_BROKEN_LATER,
-    TRIAL_FIBER_BASE,  /* Or a zero return address. */
-    TRIAL_THREAD_BASE, /* Or so far up that the frames cannot all be stale. */
+    TRIAL_FIBER_BASE, /* Or a zero return address. */
+    /* The rest reach the thread's base, or go so far up that the frames cannot all be stale. */
+    TRIAL_BY_POINTER, /* On the way is a call through a pointer, where stale frames could join. */
+    TRIAL_THREAD_BASE,
 };
 
 enum trial try_callers(struct walker *walker, const struct frame_state *state);

@@ -1,6 +1,7 @@
 #include "unwind/site.h"
 
 #include "unwind/analysis/machine.h"
+#include "unwind/go_runtime.h"
 
 enum {
     MAX_STRAIGHT_RUN = 6
@@ -71,22 +72,6 @@ static bool is_fiber_base(const struct code *code, uint64_t return_address) {
     return false;
 }
 
-static bool is_go(const struct code *code) {
-    const struct elf_image *image = code_image(code);
-    return image && elf_image_section(image, ".go.buildinfo");
-}
-
-/* These switch to a thread's own stack, or start one. Go's tables do not say so. */
-static bool is_go_stack_base(const struct code *code, uint64_t address) {
-    static const char *const names[] = {"runtime.mcall",  "runtime.morestack", "runtime.mstart",
-                                        "runtime.rt0_go", "runtime.goexit",    NULL};
-    uint64_t start;
-    g_autofree char *name = module_symbol(code->mapping->module, address, &start);
-    if (name && g_str_has_suffix(name, ".abi0"))
-        name[strlen(name) - strlen(".abi0")] = '\0';
-    return name && g_strv_contains(names, name);
-}
-
 static void describe_return(struct site *site, const struct code *code, uint64_t address) {
     const struct arch *arch = code->arch;
     find_call(site, code, address);
@@ -97,13 +82,13 @@ static void describe_return(struct site *site, const struct code *code, uint64_t
         site->base = BASE_OF_THREAD;
     else if (!site->follows_call && is_fiber_base(code, address))
         site->base = BASE_OF_FIBER;
-    else if (is_go(code) && is_go_stack_base(code, address - 1))
-        site->base = BASE_OF_THREAD;
+    else if (code_is_go(code))
+        site->base = go_stack_base(code, address - 1);
     /* Virtual machines push return addresses of their own, and Go does to preempt a goroutine. */
     site->may_be_returned_to = site->follows_call || site->base != BASE_NONE ||
                                signal_frame_of(arch, site->syscall_number) ||
                                (site->table_row && site->table_row->signal_frame) ||
-                               !code_image(code) || is_go(code);
+                               !code_image(code) || code_is_go(code);
 }
 
 const struct site *site_of(const struct code *code, uint64_t address, bool is_return_address) {

@@ -20,10 +20,11 @@ struct site {
     enum target_kind target_kind; /* A call to a PLT stub counts as one through the stub's slot. */
     uint64_t target;
 
-    enum {
+    enum stack_base {
         BASE_NONE,
         BASE_OF_THREAD, /* The frame is the outermost of a thread. */
         BASE_OF_FIBER,
+        BASE_OF_DETOUR, /* It has come from another stack, and does not record where in that. */
     } base;
 
     /* A system call that the code runs straight into, as a signal trampoline does. */

@@ -17,7 +17,7 @@ struct step step_to_caller(struct walker *walker, unsigned methods,
                            const struct frame_state *callee, struct frame_state *caller,
                            bool *lacked_register) {
     if (callee->site && callee->site->base != BASE_NONE)
-        return STEP(OUTERMOST);
+        return callee->site->base == BASE_OF_DETOUR ? STEP(NO_ANSWER) : STEP(OUTERMOST);
     struct step failure = STEP(NO_ANSWER);
     for (size_t i = 0; i < G_N_ELEMENTS(strategies); i++) {
         if (!(strategies[i].methods & methods))

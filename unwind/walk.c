@@ -86,7 +86,7 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
     struct stack *stack = walk->stack;
     struct frame_state states[2] = {{.registers = *registers}};
     state_locate(&walk->walker, &states[0], METHOD_CONTEXT, false);
-    /* After a guess that recovers no registers, those at the start make no difference. */
+    /* After a scan, which recovers no registers, those at the start make no difference. */
     bool *lacked_register = &stack->lacked_register;
     for (;;) {
         struct frame_state *callee = &states[stack->count % 2];
@@ -99,7 +99,7 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
         stack->unreadable_address = step.unreadable_address;
         if (step.outcome != STEP_FOUND)
             return end_of(step);
-        if (caller->frame.method >= METHOD_FRAME_CHAIN)
+        if (caller->frame.method == METHOD_SCAN)
             lacked_register = NULL;
         if (caller->frame.method == METHOD_SIGNAL) {
             /* The kernel made this return address, and no call stands before it. */

@@ -22,7 +22,7 @@ static void add(struct analysis *analysis, const struct code *code, uint64_t add
     }
 }
 
-/* A library's entry point may be any function at all. */
+/* A library's entry point may be any code at all, and the vDSO's is a function. */
 static bool is_program(const struct elf_image *image) {
     return image->type == ET_EXEC || elf_image_segment_of_type(image, PT_INTERP) ||
            !elf_image_dynamic(image, DT_NEEDED);
@@ -31,7 +31,7 @@ static bool is_program(const struct elf_image *image) {
 static bool is_entry_point(const struct code *code, uint64_t address) {
     const struct elf_image *image = code_image(code);
     if (!image || !image->entry_address || address - image->entry_address >= MAX_ENTRY_POINT_SIZE ||
-        !is_program(image))
+        !is_program(image) || entry_verdict_of(code, image->entry_address) > ENTRY_POSSIBLE)
         return false;
     struct instruction instruction;
     for (uint64_t next = image->entry_address; code_decode(code, next, &instruction);

@@ -82,9 +82,9 @@ static void explore(struct builder *builder, const struct code *code, uint64_t e
         note_body(builder, code->arch, instruction, &layout);
         map->has_dynamic_sp |= !values_related(sp, entry_sp);
         map->has_computed_jump |= is_computed_jump(instruction);
+        struct machine at_exit;
         map->has_unknown_tail_call |=
-            instruction->flow == FLOW_JUMP && instruction->target_kind != TARGET_DIRECT &&
-            (values_equal(sp, entry_sp) || instruction->target_kind == TARGET_SLOT);
+            instruction->flow == FLOW_JUMP && explorer_is_at_exit(&explorer, &at_exit);
     }
     map->has_dynamic_sp |= explorer.has_sp_conflict;
     map->is_partial = explorer.is_out_of_budget || builder->layouts->len == MAX_LAYOUTS;

@@ -14,7 +14,7 @@ static enum verdict judge(struct walker *walker, enum candidate_trust trust,
     if (trust == TRUST_CERTAIN)
         return VERDICT_RIGHT;
     enum fit fit = call_fit(walker, callee, caller, trust == TRUST_GUESS, NULL);
-    if (fit != FIT_MAYBE)
+    if (fit == FIT_YES || fit == FIT_NO)
         return fit == FIT_YES ? VERDICT_RIGHT : VERDICT_WRONG;
     return trust == TRUST_LIKELY || try_callers(walker, caller) >= TRIAL_FIBER_BASE
                ? VERDICT_POSSIBLE

@@ -12,6 +12,7 @@ enum {
 struct scan {
     struct walker *walker;
     const struct frame_state *callee;
+    uint64_t start;
     bool is_past_damage;   /* The callee's own return address has been overwritten. */
     bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
 };
@@ -46,7 +47,8 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     if (scan->is_past_damage) /* The next fiber's stack may lie just above, and is just as sound. */
-        return try_callers(walker, caller) == TRIAL_THREAD_BASE;
+        return call_may_go_deeper(walker, caller, caller->frame.sp - scan->start) &&
+               try_callers(walker, caller) >= TRIAL_BY_POINTER;
     struct layout layout;
     enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
     if (fit == FIT_YES && !apply_layout(scan, &layout, caller))
@@ -54,12 +56,15 @@ static bool accept(struct scan *scan, struct frame_state *caller) {
     if (caller->frame.method == METHOD_ANALYSIS)
         return true;
     enum trial trial = try_callers(walker, caller);
-    if (fit == FIT_NO) {
-        scan->has_passed_stack |= trial == TRIAL_THREAD_BASE;
+    if (fit < FIT_MAYBE) {
+        scan->has_passed_stack |= trial >= TRIAL_BY_POINTER;
         return false;
     }
-    return trial == TRIAL_THREAD_BASE || (fit == FIT_YES && trial >= TRIAL_BROKEN_LATER) ||
-           (trial == TRIAL_FIBER_BASE && !scan->has_passed_stack);
+    if (fit == FIT_YES)
+        return trial >= TRIAL_BROKEN_LATER;
+    /* Once stale frames are known to be here, one call through a pointer is as good as the next.
+     * Only the last is surely live. */
+    return trial >= (scan->has_passed_stack ? TRIAL_THREAD_BASE : TRIAL_FIBER_BASE);
 }
 
 /* `address` is that of the word, and `pc` the word itself. */
@@ -84,12 +89,12 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
         return STEP(NO_ANSWER);
     struct step known = step_by_certain_row(walker, callee, caller);
     bool is_slot_known = known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp;
-    /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
-    struct scan scan = {walker, callee,
-                        .is_past_damage =
-                            is_slot_known ? !is_plausible(callee, caller) : !callee->site};
     uint64_t start =
         is_slot_known ? caller->frame.sp - arch->calls.return_address_size : callee->frame.sp;
+    /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
+    struct scan scan = {walker, callee, start,
+                        .is_past_damage =
+                            is_slot_known ? !is_plausible(callee, caller) : !callee->site};
     uint64_t end =
         start + (known.outcome == STEP_ENDS_AT_ZERO ? ZERO_SCAN_DISTANCE : SCAN_DISTANCE);
     uint64_t pc;
