@@ -43,15 +43,25 @@ void code_decode_or_skip(const struct code *code, uint64_t address,
             (struct instruction){address, .size = 1, .flow = FLOW_TRAP, .is_padding = true};
 }
 
+static bool is_call_before(const struct code *code, uint64_t end, size_t size,
+                           struct instruction *call) {
+    if (!code_decode(code, end - size, call) || call->flow != FLOW_CALL || call->size != size)
+        return false;
+    /* Other bytes can read as a direct call, but hardly as one to code. */
+    return call->target_kind != TARGET_DIRECT || code_view(code, call->target).size > 0 ||
+           (!code_image(code) && address_map_find(code->map, call->target));
+}
+
 bool code_find_call(const struct code *code, uint64_t return_address, struct instruction *call) {
     for (const uint8_t *size = code->arch->calls.sizes; *size; size++) {
-        if (!code_decode(code, return_address - *size, call) || call->flow != FLOW_CALL ||
-            call->size != *size)
+        if (!is_call_before(code, return_address, *size, call))
             continue;
-        /* Other bytes can read as a direct call, but hardly as one to code. */
-        if (call->target_kind != TARGET_DIRECT || code_view(code, call->target).size > 0 ||
-            (!code_image(code) && address_map_find(code->map, call->target)))
-            return true;
+        /* A prefix may as well be the end of the instruction before, unless it means this much. */
+        struct instruction longer;
+        if (call->target_kind == TARGET_SLOT &&
+            is_call_before(code, return_address, *size + 1, &longer) && longer.enters_kernel)
+            *call = longer;
+        return true;
     }
     return false;
 }

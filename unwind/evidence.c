@@ -6,8 +6,6 @@ enum {
     MAX_FUNCTION_SIZE = 128 << 10,
     START_UP_FRAMES = 3, /* The C library calls main and a thread's function through pointers. */
     TRIAL_DISTANCE = 256 << 10,
-    TRIAL_METHODS = METHOD_BIT(METHOD_SIGNAL) | METHOD_BIT(METHOD_CFI) |
-                    METHOD_BIT(METHOD_ANALYSIS) | METHOD_BIT(METHOD_FRAME_CHAIN),
 };
 
 /* A call that is being bound goes to the loader, though its slot may already name the function. */
@@ -88,7 +86,7 @@ static enum trial run_trial(struct walker *walker, const struct frame_state *sta
     for (size_t count = 0; walker->search_budget > 0; count++, walker->search_budget--) {
         const struct frame_state *callee = &states[count % 2];
         struct frame_state *caller = &states[1 - count % 2];
-        struct step step = step_to_caller(walker, TRIAL_METHODS, callee, caller, NULL);
+        struct step step = step_to_caller(walker, ALL_METHODS, callee, caller, NULL);
         if (step.outcome == STEP_ENDS_AT_ZERO ||
             (step.outcome == STEP_OUTERMOST && callee->site->base == BASE_OF_FIBER))
             return TRIAL_FIBER_BASE;

@@ -45,7 +45,7 @@ static void find_call(struct site *site, const struct code *code, uint64_t retur
     if (!site->follows_call)
         return;
     site->instruction_address = call.address;
-    site->follows_helper_call = call.is_helper_call && !call.enters_kernel;
+    site->follows_helper_call = call.is_helper_call;
     site->target_kind = call.target_kind;
     site->target = call.target;
     const struct elf_image *image = code_image(code);

@@ -147,3 +147,16 @@ bool probe_confirm(struct probe *probe) {
         memcpy(probe->mark, mark, sizeof mark);
     return false;
 }
+
+bool probe_is_in_timed_wait(const struct probe *probe) {
+    enum stop_effect effect =
+        arch_stop_effect(probe->arch, probe->syscall_number, &probe->registers);
+    if (effect != STOP_RESETS_SOCKET_TIMEOUT)
+        return effect == STOP_RESETS_TIMEOUT;
+    char path[48];
+    snprintf(path, sizeof path, "task/%d/fd/%d", probe->tid,
+             (int)probe->registers.values[probe->arch->syscalls.argument_slots[0]]);
+    char kind[sizeof "socket:"] = "";
+    return readlinkat(probe->process, path, kind, sizeof kind - 1) > 0 &&
+           strcmp(kind, "socket:") == 0;
+}

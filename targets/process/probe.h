@@ -50,5 +50,8 @@ enum sighting probe_look(struct probe *probe, const struct arch *arch);
 /* True if the thread has not run since its registers were read. */
 bool probe_confirm(struct probe *probe);
 
+/* Whether a stop would break the call that the thread is blocked in, or restart its timeout. */
+bool probe_is_in_timed_wait(const struct probe *probe);
+
 /* Lets all probes together keep this many files open. Without it, they keep none. */
 void probe_allow_open_files(size_t count);

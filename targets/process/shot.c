@@ -59,18 +59,17 @@ static void remember_size(struct shot *shot) {
         shot->known->stack_size = MIN(size + 512, size + -(start + size) % SMALLEST_PAGE);
 }
 
-/* A frame with a run-time size takes a scan to get past without its frame pointer. If that has
- * given the whole stack, it is not worth breaking a call with a timeout to make sure. */
+/* More registers are not worth breaking a wait with a timeout for, if the stack is whole without
+ * them. A frame whose size is set at run time has then been got past by a scan. */
 static bool is_worth_stop(const struct shot *shot) {
     const struct stack *stack = &shot->thread->stack;
-    const struct probe *probe = &shot->known->probe;
-    if (!stack->lacked_register || shot->is_from_stop)
+    if (shot->is_from_stop ||
+        !(stack->lacked_register || shot->shoot->request->walk.keeps_registers))
         return false;
     bool is_whole = stack->end == END_OUTERMOST || stack->end == END_LIMIT;
     for (size_t i = 0; i < stack->count; i++)
         is_whole &= !stack->frames[i].follows_gap;
-    return !is_whole || arch_stop_effect(probe->arch, probe->syscall_number, &shot->registers) !=
-                            STOP_RESETS_TIMEOUT;
+    return (stack->lacked_register && !is_whole) || !probe_is_in_timed_wait(&shot->known->probe);
 }
 
 void shots_walk(struct shot *shots, size_t count) {
@@ -87,9 +86,7 @@ void shots_walk(struct shot *shots, size_t count) {
         }
         shot->is_walked = true;
         remember_size(shot);
-        bool wants_more = is_worth_stop(shot) || shot->shoot->request->walk.keeps_registers;
-        shot->needs_stop = wants_more && !shot->is_from_stop &&
-                           shot->thread->state != THREAD_UNINTERRUPTIBLE &&
+        shot->needs_stop = is_worth_stop(shot) && shot->thread->state != THREAD_UNINTERRUPTIBLE &&
                            shot->thread->state != THREAD_TRACED;
         shot->state = shot->needs_stop ? SHOT_WANTED : SHOT_DONE;
     }

@@ -35,7 +35,7 @@ static void restart_broken_call(const struct tracee *tracee, struct iovec *prsta
                                     format.word_size, format.big_endian);
     enum stop_effect effect = arch_stop_effect(tracee->arch, (int64_t)number, &tracee->registers);
     if (effect == STOP_GOES_UNNOTICED ||
-        (effect == STOP_RESETS_TIMEOUT && !tracee->restarts_timeouts))
+        (effect >= STOP_RESETS_TIMEOUT && !tracee->restarts_timeouts))
         return;
     size_t index = tracee->arch->registers[convention->result_slot].prstatus_index;
     number_encode(words + index * format.word_size, format.word_size, format.big_endian,

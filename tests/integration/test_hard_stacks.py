@@ -164,6 +164,8 @@ def test_frame_pointers_are_worked_out_without_waking_the_thread(start, build, c
     switches = task_status(program.pid, "voluntary_ctxt_switches")
     thread = client.call("stacks", pid=program.pid)["threads"][0]
     assert functions(thread)[functions(thread).index("middle"):][:3] == BOTTOM
+    if name == "array":  # It waits with a timeout, which not even all the registers are worth.
+        assert client.call("stacks", pid=program.pid, registers=True)["threads"][0]["frames"]
     assert task_status(program.pid, "voluntary_ctxt_switches") == switches
     target = client.attach(program.pid)
     client.call("pause", target=target)

@@ -45,6 +45,8 @@ enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_numbe
         bool is_endless = call->timeout == TIMEOUT_NEVER ||
                           (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
                           (call->timeout == TIMEOUT_POINTER && timeout == 0);
+        if (call->timeout == TIMEOUT_IF_SOCKET)
+            return STOP_RESETS_SOCKET_TIMEOUT;
         return is_endless ? STOP_NEEDS_RESTART : STOP_RESETS_TIMEOUT;
     }
     return STOP_GOES_UNNOTICED;

@@ -26,7 +26,8 @@ struct fragile_syscall {
         TIMEOUT_NEVER,
         TIMEOUT_MILLISECONDS, /* None if the argument is negative. */
         TIMEOUT_POINTER,      /* None if the argument is null. */
-        TIMEOUT_HIDDEN,       /* Set elsewhere, such as on the socket. */
+        TIMEOUT_ON_SOCKET,    /* It may be set on the socket. */
+        TIMEOUT_IF_SOCKET,    /* Likewise, if the argument is the descriptor of one. */
     } timeout;
     int timeout_argument;
 };
@@ -108,7 +109,8 @@ void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
 enum stop_effect {
     STOP_GOES_UNNOTICED,
     STOP_NEEDS_RESTART,
-    STOP_RESETS_TIMEOUT, /* It needs a restart, which starts its timeout afresh. */
+    STOP_RESETS_TIMEOUT,        /* It needs a restart, which starts its timeout afresh. */
+    STOP_RESETS_SOCKET_TIMEOUT, /* So it does, if the first argument is a socket. */
 };
 
 /* What a stop does to a thread that is blocked in this system call, with these arguments. */

@@ -28,19 +28,19 @@ static const struct fragile_syscall fragile_syscalls[] = {
     {117, TIMEOUT_POINTER, 5},      /* ipc */
     {247, TIMEOUT_POINTER, 4},      /* io_getevents */
     {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
-    {3, TIMEOUT_HIDDEN, 0},         /* read */
-    {4, TIMEOUT_HIDDEN, 0},         /* write */
-    {145, TIMEOUT_HIDDEN, 0},       /* readv */
-    {146, TIMEOUT_HIDDEN, 0},       /* writev */
-    {102, TIMEOUT_HIDDEN, 0},       /* socketcall */
-    {362, TIMEOUT_HIDDEN, 0},       /* connect */
-    {364, TIMEOUT_HIDDEN, 0},       /* accept4 */
-    {369, TIMEOUT_HIDDEN, 0},       /* sendto */
-    {370, TIMEOUT_HIDDEN, 0},       /* sendmsg */
-    {371, TIMEOUT_HIDDEN, 0},       /* recvfrom */
-    {372, TIMEOUT_HIDDEN, 0},       /* recvmsg */
-    {337, TIMEOUT_HIDDEN, 0},       /* recvmmsg */
-    {345, TIMEOUT_HIDDEN, 0},       /* sendmmsg */
+    {3, TIMEOUT_IF_SOCKET, 0},      /* read */
+    {4, TIMEOUT_IF_SOCKET, 0},      /* write */
+    {145, TIMEOUT_IF_SOCKET, 0},    /* readv */
+    {146, TIMEOUT_IF_SOCKET, 0},    /* writev */
+    {102, TIMEOUT_ON_SOCKET, 0},    /* socketcall */
+    {362, TIMEOUT_ON_SOCKET, 0},    /* connect */
+    {364, TIMEOUT_ON_SOCKET, 0},    /* accept4 */
+    {369, TIMEOUT_ON_SOCKET, 0},    /* sendto */
+    {370, TIMEOUT_ON_SOCKET, 0},    /* sendmsg */
+    {371, TIMEOUT_ON_SOCKET, 0},    /* recvfrom */
+    {372, TIMEOUT_ON_SOCKET, 0},    /* recvmsg */
+    {337, TIMEOUT_ON_SOCKET, 0},    /* recvmmsg */
+    {345, TIMEOUT_ON_SOCKET, 0},    /* sendmmsg */
 };
 
 /* After the four segment registers. The two gaps are the trap number and its error code. */

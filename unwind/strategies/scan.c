@@ -46,6 +46,8 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
 
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
+    if (scan->is_past_damage && walker->is_on_trial)
+        return false;
     if (scan->is_past_damage) /* The next fiber's stack may lie just above, and is just as sound. */
         return call_may_go_deeper(walker, caller, caller->frame.sp - scan->start) &&
                try_callers(walker, caller) >= TRIAL_BY_POINTER;
@@ -85,7 +87,9 @@ static bool propose(struct walker *walker, uint64_t address, uint64_t pc,
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
                          struct frame_state *caller) {
     const struct arch *arch = walker->arch;
-    if (walker->is_on_trial)
+    /* A trial starts with no frame pointer, so it may need a scan to get past a frame that has one.
+     */
+    if (walker->is_on_trial && (callee->registers.known & SLOT_BIT(arch->fp_slot)))
         return STEP(NO_ANSWER);
     struct step known = step_by_certain_row(walker, callee, caller);
     bool is_slot_known = known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp;
@@ -102,7 +106,10 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
                                    reader_word(walker->memory, address, arch->format, &pc);
          address += arch->format.word_size) {
         walker->search_budget--;
-        if (propose(walker, address, pc, caller) && accept(&scan, caller)) {
+        /* A helper, such as a pc thunk, makes no calls of its own. */
+        if (propose(walker, address, pc, caller) &&
+            !(caller->site->follows_helper_call && callee->frame.is_after_call) &&
+            accept(&scan, caller)) {
             caller->frame.follows_gap =
                 scan.is_past_damage ||
                 (scan.has_passed_stack && caller->frame.method == METHOD_SCAN &&
