@@ -65,10 +65,8 @@ while True:
 
 def workload(name: str, directory: Path) -> Sequence[Word]:
     """Debian has no 32-bit programs on a 64-bit system, so those two are built here."""
-    if name == "stb-gcc-i386":  # libdwfl cannot walk out of a main that realigns its stack.
-        return [compile_sample(directory, "gcc", "-O2", "-m32", "-mincoming-stack-boundary=4"), "go"]
-    if name == "stb-clang-i386":
-        return [compile_sample(directory, "clang", "-O2", "-m32"), "go"]
+    if name.startswith("stb-"):
+        return [compile_sample(directory, name.split("-")[1], "-O2", "-m32"), "go"]
     return WORKLOADS[name]
 
 

@@ -17,10 +17,11 @@ HELD_OUT = ["python", "perl", "ruby", "sqlite", "xz"]
 INSTANTS_EACH_ROUND = 40  # The peers take seconds, so they see only the first of each round's.
 
 
-def parse(*words: object, heading: str, frame: str) -> Stacks:
-    """The peers exit with an error when they cannot finish a stack, which is no failure here."""
+def parse(pid: int, *words: object, heading: str, frame: str) -> Stacks:
+    """The peers exit with an error when they cannot finish a stack, which is no failure here. They
+    run in the target's directory, since its libraries have relative paths."""
     output = subprocess.run([str(word) for word in words], capture_output=True, text=True,
-                            errors="replace", timeout=300).stdout
+                            errors="replace", timeout=300, cwd=f"/proc/{pid}/cwd").stdout
     stacks: Stacks = {}
     for line in output.splitlines():
         if thread := re.search(heading, line):
@@ -31,16 +32,16 @@ def parse(*words: object, heading: str, frame: str) -> Stacks:
 
 
 PEERS: dict[str, Callable[[int], Stacks]] = {
-    "eu-stack": lambda pid: parse("eu-stack", "-q", "-p", pid, heading=r"^TID (\d+):",
+    "eu-stack": lambda pid: parse(pid, "eu-stack", "-q", "-p", pid, heading=r"^TID (\d+):",
                                   frame=r"^#\d+ +0x(\w+)"),
-    "gdb": lambda pid: parse(*gdb_command(pid), "-batch", "-ex", "set backtrace past-main on",
+    "gdb": lambda pid: parse(pid, *gdb_command(pid), "-batch", "-ex", "set backtrace past-main on",
                              "-ex", "set backtrace limit 500",
                              "-ex", "thread apply all frame apply all -q -s p/x $pc",
                              heading=r"^Thread \d+ .*(?:LWP|process) (\d+)",
                              frame=r"^\$\d+ = 0x(\w+)"),
-    "lldb": lambda pid: parse("lldb-19", "--batch", "--no-lldbinit",
+    "lldb": lambda pid: parse(pid, "lldb-19", "--batch", "--no-lldbinit",
                               "-O", r'settings set frame-format "PC ${frame.pc}\n"',
-                              "-O", r'settings set thread-format "TID ${thread.id%tid}\n"',
+                              "-O", r'settings set thread-stop-format "TID ${thread.id%tid}\n"',
                               "-p", pid, "-o", "thread backtrace -c 500 all", "-o", "detach",
                               heading=r"TID (\d+)", frame=r"PC 0x(\w+)"),
 }
@@ -79,7 +80,7 @@ def score_group(title: str, names: list[str], directory: Path, rounds: int, serv
 
 
 def time_both(directory: Path, rounds: int, server: Server) -> None:
-    whole = compile_program("parked.c", directory / "parked")
+    whole = compile_program("parked.c", directory / "parked", "-g0")
     wiped = wipe_with_libraries(whole, directory / "parked-wiped")
     with Program(whole, 64, 30) as first, \
             Program(wiped, 64, 30, cwd=wiped.parent, env={"LD_LIBRARY_PATH": "."}) as second:
@@ -87,6 +88,8 @@ def time_both(directory: Path, rounds: int, server: Server) -> None:
                     for thread in dump(program.pid, "--symbols", "none")["threads"]]
                    for program in (first, second)]
         require(offsets[0] == offsets[1], "the stacks differ without tables")
+        for peer, ask in PEERS.items():
+            require(ask(first.pid) == true_stacks(first.pid), f"{peer} fails even with tables")
         client = server.connect()
         programs = {"with tables": first.pid, "without": second.pid}
         compare("Warm: 64 threads, 30 deep, addresses only", [

@@ -24,10 +24,11 @@ static void append(void *context, void *data, int size) {
     file_size += size;
 }
 
-int main(int argument_count, char **arguments) {
-    (void)arguments;
+/* It is apart from main, which gcc would otherwise realign on i386 in a way that libdwfl, the
+ * independent answer, cannot walk. */
+__attribute__((noinline)) static void work(void) {
     static unsigned char pixels[SIDE * SIDE * 3];
-    for (unsigned round = 0; argument_count > 1; round++) {
+    for (unsigned round = 0;; round++) {
         char *text = (char *)pixels + round % 6000;
         stbsp_snprintf(text, 400, "%u %g %s", round, round * 0.37, "abc");
         snprintf(text + 400, 400, "%.200f", round / 7.0);
@@ -40,6 +41,12 @@ int main(int argument_count, char **arguments) {
         int height;
         free(stbi_load_from_memory(file, file_size, &width, &height, NULL, 4));
     }
+}
+
+int main(int argument_count, char **arguments) {
+    (void)arguments;
+    if (argument_count > 1)
+        work();
     return 0;
 }
 #endif
