@@ -7,7 +7,9 @@ enum {
         64, /* Threads whose stacks are copied at once; they stay in the processor's cache. */
     MAX_ROUNDS = 16,
     CONSISTENT_ROUNDS = 4,
-    RETRY_DELAY_US = 500,
+    /* The delay doubles: another tracer that has a thread may itself be waiting for a processor. */
+    FIRST_DELAY_US = 500,
+    MAX_DELAY_US = 32000,
 };
 
 struct capture {
@@ -101,7 +103,7 @@ static bool is_complete(const struct capture *capture) {
 static void take_separately(struct capture *capture) {
     for (int round = 0; round < MAX_ROUNDS && !is_complete(capture); round++) {
         if (round > 1)
-            g_usleep(RETRY_DELAY_US);
+            g_usleep(MIN(FIRST_DELAY_US << (round - 2), MAX_DELAY_US));
         for (size_t first = 0; first < capture->count; first += BATCH_SIZE) {
             struct shot *batch = capture->shots + first;
             size_t count = MIN(BATCH_SIZE, capture->count - first);

@@ -148,9 +148,9 @@ def test_a_client_that_leaves_with_replies_unread_leaves_no_pause(witness, clien
     target = client.attach(program.pid)
     client.call("pause", target=target)
     start = client.call("modules", target=target)["modules"][1]["start"]
-    for _ in range(200):
-        client.send({"jsonrpc": "2.0", "id": 1, "method": "readMemory",
-                     "params": {"target": target, "address": start, "length": 1 << 17}})
+    request = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "readMemory",
+                          "params": {"target": target, "address": start, "length": 1 << 17}})
+    client.socket.sendall(f"{request}\n".encode() * 200)
     client.close()
     assert_runs_freely(program)
 
