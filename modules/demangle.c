@@ -2,11 +2,72 @@
 
 #include <glib.h>
 #include <libiberty/demangle.h>
+#include <pthread.h>
+#include <setjmp.h>
+
+enum {
+    OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP,
+    MAX_SHORT_NAME = DEMANGLE_RECURSION_LIMIT / 2, /* What libiberty takes unless told more. */
+    MAX_LONG_NAME = 8 << 10,
+    MAX_RESULT = 16 << 10,
+    BASE_STACK_SIZE = 4 << 20,
+};
+
+struct job {
+    const char *name;
+    int cpp_options;
+    GString *text;
+    bool is_done;
+    jmp_buf stop;
+};
+
+/* Nested templates can double a name with every few bytes, and libiberty has no way to stop. */
+static void append(const char *part, size_t size, void *context) {
+    struct job *job = context;
+    size_t room = MAX_RESULT - job->text->len;
+    g_string_append_len(job->text, part, (gssize)MIN(size, room));
+    if (size > room) {
+        g_string_append(job->text, "...");
+        job->is_done = true;
+        longjmp(job->stop, 1);
+    }
+}
+
+/* Rust comes first, because its older names are C++ names too. */
+static void *run(void *context) {
+    struct job *job = context;
+    if (setjmp(job->stop))
+        return NULL;
+    job->is_done = rust_demangle_callback(job->name, OPTIONS, append, job);
+    if (!job->is_done) {
+        g_string_truncate(job->text, 0);
+        job->is_done = cplus_demangle_v3_callback(job->name, job->cpp_options, append, job);
+    }
+    return NULL;
+}
+
+/* libiberty keeps its tables on the stack, and one of them can grow as the square of the length. */
+static void run_on_large_stack(struct job *job, size_t length) {
+    job->cpp_options |= DMGL_NO_RECURSE_LIMIT;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, BASE_STACK_SIZE + 4 * length * length);
+    pthread_t thread;
+    if (pthread_create(&thread, &attributes, run, job) == 0)
+        pthread_join(thread, NULL);
+    pthread_attr_destroy(&attributes);
+}
 
 char *demangle(const char *name) {
     if (!g_str_has_prefix(name, "_Z") && !g_str_has_prefix(name, "_R"))
         return NULL;
-    return cplus_demangle(name, DMGL_AUTO | DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP);
+    struct job job = {name, OPTIONS, g_string_new(NULL)};
+    size_t length = strlen(name);
+    if (length > MAX_SHORT_NAME && length <= MAX_LONG_NAME)
+        run_on_large_stack(&job, length);
+    else
+        run(&job);
+    return g_string_free(job.text, !job.is_done);
 }
 
 bool may_be_ada(const char *name) {

@@ -3,7 +3,7 @@
 
 #include <stdbool.h>
 
-/* A C++ or Rust name, or NULL if `name` is neither. */
+/* A C++ or Rust name, or NULL if `name` is neither. A very long one is cut, and ends in "...". */
 char *demangle(const char *name);
 
 /* Whether `name` has the form that GNAT gives to a name which needs demangling. */

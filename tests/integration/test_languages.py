@@ -42,6 +42,25 @@ def test_cpp_scopes_are_found_in_other_units_and_files(flags, build, look):
         place("shop.cpp", "open", "shop::Till<long>::open(long) const", inline=True)]
 
 
+def template_name(build, client, word):
+    program = build("names/templates.cpp", "-g0", compiler="clang++")
+    (address,) = [line.split()[0] for line in run("nm", program).splitlines() if word in line]
+    answer = client.call("symbolize", path=str(program), addresses=[f"0x{address}"])
+    return answer["addresses"][0]["frames"][0]["function"]
+
+
+def test_a_long_linker_name_is_demangled(build, client):
+    numbers = ", ".join(map(str, range(1000)))
+    assert template_name(build, client, "counting") == (
+        f"counting(std::integer_sequence<int, {numbers}>)")
+
+
+def test_a_name_that_demangles_to_gigabytes_is_cut(build, client):
+    name = template_name(build, client, "doubling")
+    assert name.startswith("doubling(Pair<Pair<")
+    assert name[16384:] == "..."
+
+
 @pytest.mark.parametrize("flags, parameter", [([], "T"), (["-Csymbol-mangling-version=v0"], "u8")])
 def test_rust_names_are_demangled_in_both_schemes(flags, parameter, directory, look):
     opener = f"<shop::till::Till<{parameter}> as shop::till::Open>::open"
