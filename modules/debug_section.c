@@ -12,8 +12,9 @@ enum {
     MAX_MINI_DEBUG_SIZE = 256 << 20,
 };
 
+/* In a .dwo file, gcc gives each type unit a .debug_info.dwo of its own. The code's is the last. */
 const struct elf_section *debug_section_find(const struct elf_image *image, const char *name) {
-    for (size_t i = 0; i < image->section_count; i++) {
+    for (size_t i = image->section_count; i-- > 0;) {
         const struct elf_section *section = &image->sections[i];
         if (section->type == SHT_NOBITS || section->name[0] != '.')
             continue;

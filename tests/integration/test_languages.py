@@ -34,9 +34,10 @@ def test_cpp_names_are_qualified_even_when_inlined(compiler, ring, pay, build, l
         place("shop.cpp", "main")]
 
 
-@pytest.mark.parametrize("flags", ["-flto", "-gsplit-dwarf", "-fdebug-types-section"])
+@pytest.mark.parametrize("flags", ["-flto", "-gsplit-dwarf", "-fdebug-types-section",
+                                   "-gsplit-dwarf -fdebug-types-section"])
 def test_cpp_scopes_are_found_in_other_units_and_files(flags, build, look):
-    view = look(build("names/shop.cpp", flags, compiler="g++"))
+    view = look(build("names/shop.cpp", *flags.split(), compiler="g++"))
     assert frames_in(view, "shop.cpp")[1:3] == [
         place("shop.cpp", "ring", "shop::(anonymous namespace)::Bell::ring", inline=True),
         place("shop.cpp", "open", "shop::Till<long>::open(long) const", inline=True)]
