@@ -20,6 +20,7 @@ struct address_map {
     struct mapping *last; /* The last one found, if it needs no check. */
     uint64_t epoch;       /* A check made in this epoch still holds. */
     uint64_t loaded_epoch;
+    struct root_identity root;
     unsigned load_count;
     unsigned requests_until_settled;
     struct perf_map perf_map;
@@ -141,6 +142,7 @@ bool address_map_load(struct address_map *map) {
     bool listed = map->source->list(map->source, regions);
     if (listed)
         merge(map, regions);
+    map->root = root_identify(map->source->search.target_root);
     map->loaded_epoch = map->epoch;
     map->load_count++;
     return listed;
@@ -187,6 +189,7 @@ static void resolve(struct address_map *map, size_t index) {
         map->mappings->pdata[index] = mapping_create(region);
     }
     mapping_resolve(map->mappings, index, map->source, map->cache);
+    mapping_at(map, index)->root = map->root;
 }
 
 static struct mapping *use(struct address_map *map, struct mapping *mapping) {
@@ -214,10 +217,19 @@ struct mapping *address_map_find(struct address_map *map, uint64_t runtime_addre
     return use(map, mapping_at(map, index));
 }
 
-static struct file_search local_search(const struct address_map *map) {
-    struct file_search search = map->source->search;
-    search.fetcher = NULL;
-    return search;
+static struct module_place place_of(const struct address_map *map, const struct mapping *mapping) {
+    struct module_place place = {mapping->module_path, map->source->search};
+    /* The target has changed its root since. The module is shared with those that have not. */
+    if (memcmp(&mapping->root, &map->root, sizeof map->root) != 0)
+        place.search.target_root = FILE_OUR_ROOT;
+    return place;
+}
+
+static struct module_place local_place_of(const struct address_map *map,
+                                          const struct mapping *mapping) {
+    struct module_place place = place_of(map, mapping);
+    place.search.fetcher = NULL;
+    return place;
 }
 
 const struct cfi_row *address_map_table_row(struct address_map *map, struct mapping *mapping,
@@ -229,15 +241,9 @@ const struct cfi_row *address_map_table_row(struct address_map *map, struct mapp
     if (row || mapping->sought_more_tables)
         return row;
     mapping->sought_more_tables = true;
-    struct file_search search = local_search(map);
-    if (!module_find_more_tables(mapping->module,
-                                 (struct module_place){mapping->module_path, &search}))
+    if (!module_find_more_tables(mapping->module, local_place_of(map, mapping)))
         return NULL;
     return module_table_row(mapping->module, elf_address);
-}
-
-static struct module_place place_of(const struct address_map *map, const struct mapping *mapping) {
-    return (struct module_place){mapping->module_path, &map->source->search};
 }
 
 static void refresh_names(struct address_map *map, enum symbol_level level) {
@@ -294,10 +300,8 @@ void address_map_visit_modules(struct address_map *map, module_visitor *visit, v
             (previous && previous->handle == mapping->handle &&
              previous->load_bias == mapping->load_bias))
             continue;
-        struct file_search search = local_search(map);
         struct module_report report;
-        module_report_init(&report, mapping->module,
-                           (struct module_place){mapping->module_path, &search});
+        module_report_init(&report, mapping->module, local_place_of(map, mapping));
         visit(context, mapping, &report);
         module_report_deinit(&report);
         previous = mapping;

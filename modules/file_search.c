@@ -3,6 +3,13 @@
 #include "modules/debug_fetcher.h"
 #include "support/scoped.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
+enum {
+    STATX_UNIQUE_MOUNT = 0x4000 /* STATX_MNT_ID_UNIQUE, of Linux 6.8. Older kernels ignore it. */
+};
+
 static const char *without_prefix(const char *path, const char *prefix) {
     bool has_prefix = prefix && g_str_has_prefix(path, prefix) && path[strlen(prefix)] == '/';
     return has_prefix ? path + strlen(prefix) : path;
@@ -15,6 +22,27 @@ int file_search_open(const struct file_search *search, size_t root_index, const 
     if (roots[root_index] == FILE_OUR_ROOT)
         return -1;
     return file_open_regular(roots[root_index], without_prefix(path, search->root_prefix));
+}
+
+struct root_identity root_identify(int root) {
+    struct statx status;
+    if (root == FILE_OUR_ROOT ||
+        statx(root, "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID | STATX_UNIQUE_MOUNT, &status) != 0)
+        return (struct root_identity){0};
+    return (struct root_identity){status.stx_mnt_id, status.stx_ino};
+}
+
+static void append_path(GByteArray *key, const char *path) {
+    g_byte_array_append(key, (const uint8_t *)path, strlen(path) + 1);
+}
+
+void file_search_append_key(const struct file_search *search, GByteArray *key) {
+    struct root_identity roots[] = {root_identify(search->target_root),
+                                    root_identify(search->sysroot)};
+    g_byte_array_append(key, (const uint8_t *)roots, sizeof roots);
+    append_path(key, search->executable ? search->executable : "");
+    for (char **directory = search->debug_directories; directory && *directory; directory++)
+        append_path(key, *directory);
 }
 
 void found_file_deinit(struct found_file *file) {

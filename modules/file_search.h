@@ -23,6 +23,18 @@ enum {
  * Returns -1 if it is not a regular file there, or if that root is the same as a later one. */
 int file_search_open(const struct file_search *search, size_t root_index, const char *path);
 
+/* Tells a root directory from others, and from itself in another mount namespace. All zero for
+ * FILE_OUR_ROOT. Comparable with memcmp. */
+struct root_identity {
+    uint64_t mount;
+    uint64_t inode;
+};
+
+struct root_identity root_identify(int root);
+
+/* Appends bytes that are the same for two searches only if they look in the same places. */
+void file_search_append_key(const struct file_search *search, GByteArray *key);
+
 struct found_file {
     struct elf_image *image; /* NULL if none was found. */
     char *path;

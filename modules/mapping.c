@@ -131,7 +131,8 @@ static bool offer_file(struct resolver *resolver, const struct region *region, i
     SCOPED_DESCRIPTOR file = descriptor;
     struct error error = {.kind = ERROR_SYSTEM};
     struct module_handle *handle =
-        file < 0 ? NULL : module_cache_open(resolver->cache, file, &error);
+        file < 0 ? NULL
+                 : module_cache_open(resolver->cache, file, &resolver->source->search, &error);
     resolver->is_not_elf = error.kind == ERROR_BAD_FILE;
     return handle && offer(resolver, region, handle);
 }
@@ -178,7 +179,8 @@ static bool offer_memory(struct resolver *resolver, size_t index) {
                                   ? NULL
                                   : memory_image_create(resolver->source->memory, first->start,
                                                         first->end - first->start, &error);
-    return image && offer(resolver, region, module_cache_add(resolver->cache, image));
+    return image && offer(resolver, region,
+                          module_cache_add(resolver->cache, image, &resolver->source->search));
 }
 
 /* Huge-page loaders replace a program's code with a copy, and leave its other segments mapped. */

@@ -42,7 +42,8 @@ struct mapping {
     struct faults faults;
 
     /* The address map's own. */
-    struct module *module; /* Set while it is pinned. */
+    struct module *module;     /* Set while it is pinned. */
+    struct root_identity root; /* The target's, when the mapping was resolved. */
     bool is_in_use;
     bool sought_more_tables;
     uint64_t checked_epoch;

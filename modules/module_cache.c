@@ -118,11 +118,17 @@ static struct module_handle *add(struct module_cache *cache, GBytes *key, struct
     return entry;
 }
 
+static GBytes *key_create(const void *identity, size_t size, const struct file_search *search) {
+    GByteArray *key = g_byte_array_append(g_byte_array_new(), identity, size);
+    file_search_append_key(search, key);
+    return g_byte_array_free_to_bytes(key);
+}
+
 struct module_handle *module_cache_open(struct module_cache *cache, int descriptor,
-                                        struct error *error) {
+                                        const struct file_search *search, struct error *error) {
     struct file_identity identity = {0};
     file_identify(descriptor, &identity);
-    g_autoptr(GBytes) key = g_bytes_new(&identity, sizeof identity);
+    g_autoptr(GBytes) key = key_create(&identity, sizeof identity, search);
     pthread_mutex_lock(&cache->lock);
     struct module_handle *entry = find(cache, key);
     pthread_mutex_unlock(&cache->lock);
@@ -132,10 +138,11 @@ struct module_handle *module_cache_open(struct module_cache *cache, int descript
     return image ? add(cache, key, image) : NULL;
 }
 
-struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image) {
-    char *digest =
+struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image,
+                                       const struct file_search *search) {
+    g_autofree char *digest =
         g_compute_checksum_for_data(G_CHECKSUM_SHA1, image->bytes.data, image->bytes.size);
-    g_autoptr(GBytes) key = g_bytes_new_take(digest, strlen(digest));
+    g_autoptr(GBytes) key = key_create(digest, strlen(digest), search);
     return add(cache, key, image);
 }
 

@@ -1,5 +1,8 @@
 /* The modules of all targets, within a memory limit. Thread-safe.
  *
+ * A module takes in the debug files that it finds, so targets share one only if they search the
+ * same places. Otherwise one container could supply the names and unwind tables of another's libc.
+ *
  * A *handle* keeps a module's image, which is cheap, for as long as a target maps it. A *pin* keeps
  * its tables and names too, for the length of one request. Past the limit, the unpinned module that
  * was used longest ago loses those, and goes altogether if it has no handle either. */
@@ -29,10 +32,11 @@ void module_cache_destroy(struct module_cache *cache);
 
 /* The descriptor may be closed afterwards. */
 struct module_handle *module_cache_open(struct module_cache *cache, int descriptor,
-                                        struct error *error);
+                                        const struct file_search *search, struct error *error);
 
 /* Takes over an image that was copied from a target. Equal copies become one module. */
-struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image);
+struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image,
+                                       const struct file_search *search);
 
 void module_handle_release(struct module_handle *handle);
 const struct elf_image *module_handle_image(const struct module_handle *handle);

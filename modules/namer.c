@@ -107,7 +107,7 @@ static bool find_better_file(struct namer *namer, struct module_place place,
     const struct elf_image *current = namer->debug_file.image;
     if (current)
         debug_history_refuse(&namer->history, current);
-    struct file_search search = *place.search;
+    struct file_search search = place.search;
     if (level == SYMBOLS_NAMES && has_full_symbols(namer->image))
         search.fetcher = NULL;
     struct found_file found = debug_file_find(namer->image, place.path, &search, &namer->history,
@@ -118,12 +118,12 @@ static bool find_better_file(struct namer *namer, struct module_place place,
 }
 
 uint64_t namer_refresh(struct namer *namer, struct module_place place, enum symbol_level level) {
-    if (found_file_was_overwritten(&namer->debug_file, place.search))
+    if (found_file_was_overwritten(&namer->debug_file, &place.search))
         replace_debug_file(namer, (struct found_file){0});
     while (wants_better_file(namer, level) && find_better_file(namer, place, level))
         continue;
     if (level == SYMBOLS_FULL && namer->debug_info &&
-        debug_info_is_outdated(namer->debug_info, place.search))
+        debug_info_is_outdated(namer->debug_info, &place.search))
         forget(namer);
     return namer->version;
 }
@@ -150,7 +150,7 @@ static struct debug_info *debug_info_of(struct namer *namer, struct module_place
         namer->debug_info =
             debug_info_create(is_separate ? namer->debug_file.image : namer->image,
                               is_separate ? namer->debug_file.path : place.path, place.path,
-                              place.search, &namer->arena, &namer->faults);
+                              &place.search, &namer->arena, &namer->faults);
     }
     return namer->debug_info;
 }
@@ -218,7 +218,7 @@ static void find_places(struct namer *namer, struct module_place place, uint64_t
     bool is_in_function = symbols_cover(symbols_of(namer), elf_address) || function_start;
     if (debug_info_of(namer, place))
         debug_info_find(namer->debug_info,
-                        (struct debug_query){elf_address, is_in_function, place.search}, answer);
+                        (struct debug_query){elf_address, is_in_function, &place.search}, answer);
     if (answer->count > 0)
         return;
     answer->count = go_table_find_frames(&namer->go_table, elf_address, answer->frames);

@@ -12,7 +12,7 @@ struct namer;
 /* One target's view of a module. */
 struct module_place {
     const char *path;
-    const struct file_search *search;
+    struct file_search search;
 };
 
 /* What was found for a module. */

@@ -20,7 +20,8 @@ static struct module_handle *open_module(const struct file_target *file, struct 
         return NULL;
     }
     struct error cause;
-    struct module_handle *handle = module_cache_open(file->cache, descriptor, &cause);
+    struct module_handle *handle =
+        module_cache_open(file->cache, descriptor, &file->source.search, &cause);
     if (!handle)
         error_format(error, cause.kind, "%s: %s", file->path, cause.message);
     return handle;

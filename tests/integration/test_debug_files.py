@@ -38,6 +38,25 @@ def test_a_debug_file_is_found_in_our_own_usr_lib_debug(directory, debug, start,
     assert View(client, start(program).pid).chain() == CHAIN
 
 
+@pytest.mark.parametrize("option", ["debugDirs", "sysroot", "executable"])
+def test_one_targets_options_do_not_name_anothers_frames(option, directory, debug, look):
+    program = build_chain(directory)
+    path = split_off_debug_file(program, build_id_path(debug / "usr/lib/debug", program))
+    values = {"debugDirs": [str(debug / "usr/lib/debug")], "sysroot": str(debug),
+              "executable": str(path)}
+    assert look(program, **{option: values[option]}).chain() == CHAIN
+    assert look(program).chain() == NAMELESS
+
+
+@needs_root
+def test_one_targets_root_does_not_name_anothers_frames(directory, debug, look):
+    program = build_chain(directory)
+    split_off_debug_file(program, build_id_path(debug, program))
+    assert look(*with_mount(debug, "/usr/lib/debug"), program).chain() == CHAIN
+    assert look(*with_mount(directory, "/usr/lib/debug"), program).chain() == NAMELESS
+    assert look(program).chain() == NAMELESS
+
+
 def test_a_debug_file_is_found_in_the_sysroot(directory, debug, look):
     program = build_chain(directory)
     split_off_debug_file(program, build_id_path(debug / "usr/lib/debug", program))
