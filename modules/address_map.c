@@ -25,6 +25,8 @@ struct address_map {
     unsigned requests_until_settled;
     struct perf_map perf_map;
     uint64_t perf_map_version;
+    bool needs_perf_map;    /* Some address has had no name from a module. */
+    bool has_read_perf_map; /* In this request. */
     struct arena jit_names;
     struct jit_code jit_code;
 };
@@ -69,6 +71,7 @@ void address_map_finish_request(struct address_map *map) {
     arena_deinit(&map->jit_names);
     map->jit_code.is_checked = false;
     map->requests_until_settled -= map->requests_until_settled > 0;
+    map->has_read_perf_map = false;
     map->load_count = 0;
     map->epoch++;
 }
@@ -246,23 +249,26 @@ const struct cfi_row *address_map_table_row(struct address_map *map, struct mapp
     return module_table_row(mapping->module, elf_address);
 }
 
+static void read_perf_map(struct address_map *map) {
+    if (map->has_read_perf_map)
+        return;
+    map->needs_perf_map = map->has_read_perf_map = true;
+    struct map_source *source = map->source;
+    SCOPED_DESCRIPTOR file = source->open_perf_map ? source->open_perf_map(source) : -1;
+    if (perf_map_update(&map->perf_map, file))
+        map->perf_map_version = names_version_create();
+}
+
 static void refresh_names(struct address_map *map, enum symbol_level level) {
-    bool has_read_perf_map = false;
+    if (map->needs_perf_map)
+        read_perf_map(map);
     for (size_t i = 0; i < map->in_use->len; i++) {
         struct mapping *mapping = map->in_use->pdata[i];
-        if (mapping->module) {
-            mapping->names_version =
-                module_refresh_names(mapping->module, place_of(map, mapping), level);
-            continue;
-        }
-        if (!has_read_perf_map) {
-            struct map_source *source = map->source;
-            SCOPED_DESCRIPTOR file = source->open_perf_map ? source->open_perf_map(source) : -1;
-            if (perf_map_update(&map->perf_map, file))
-                map->perf_map_version = names_version_create();
-        }
-        has_read_perf_map = true;
-        mapping->names_version = map->perf_map_version;
+        uint64_t version =
+            mapping->module ? module_refresh_names(mapping->module, place_of(map, mapping), level)
+                            : 0;
+        /* A new version exceeds all before it, so this changes whenever either does. */
+        mapping->names_version = MAX(version, map->perf_map_version);
     }
 }
 
@@ -284,10 +290,16 @@ struct source_frames address_map_names(struct address_map *map, const struct map
     static const struct source_frame nameless;
     if (!mapping || level == SYMBOLS_NONE)
         return (struct source_frames){&nameless, 1};
+    struct source_frames names = {&nameless, 1};
     if (mapping->module)
-        return module_names(mapping->module, place_of(map, mapping),
-                            runtime_address - mapping->load_bias, level);
-    struct source_frame frame = {.function = perf_map_find(&map->perf_map, runtime_address)};
+        names = module_names(mapping->module, place_of(map, mapping),
+                             runtime_address - mapping->load_bias, level);
+    if (names.count > 1 || names.frames->function)
+        return names;
+    /* The perf map names code in modules too, such as V8's builtins in a stripped libnode. */
+    read_perf_map(map);
+    struct source_frame frame = *names.frames;
+    frame.function = perf_map_find(&map->perf_map, runtime_address);
     return (struct source_frames){arena_copy(&map->jit_names, &frame, sizeof frame), 1};
 }
 

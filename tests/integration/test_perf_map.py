@@ -3,7 +3,7 @@
 import os
 
 import pytest
-from naming import View, install, needs_root, only_child, with_mount
+from naming import View, bare, build_chain, install, needs_root, only_child, with_mount
 
 pytestmark = needs_root  # Each program gets a /tmp of its own.
 
@@ -106,3 +106,16 @@ def test_a_map_that_is_not_the_processs_own_is_ignored(flaw, jit):
     else:
         os.utime(jit.map_file, (0, 0))
     assert jit.name() is None
+
+
+def test_the_map_names_what_a_module_does_not(directory, client, start):
+    build_chain(directory, "-s", "-rdynamic")
+    pid = start(*with_mount(directory, "/tmp"), "/tmp/chain").pid
+    view = View(client, pid)
+    assert view.chain() == bare("chain_wait", None, "chain_enter", "main")
+    map_file = directory / f"perf-{pid}.map"
+    map_file.write_text("0 7fffffffffffffff builtin\n")
+    assert view.chain() == bare("chain_wait", "builtin", "chain_enter", "main")
+    assert View(client, pid).chain() == view.chain()
+    map_file.unlink()
+    assert view.chain() == bare("chain_wait", None, "chain_enter", "main")
