@@ -4,6 +4,7 @@
 
 enum {
     MAX_FILE_SIZE = 1 << 30,
+    MAX_LINE_SIZE = 64 << 10,
     MAX_RECENT = 4096,
 };
 
@@ -28,7 +29,8 @@ static void add_line(struct perf_map *map, char *line) {
     uint64_t size;
     if (g_str_has_prefix(line, BYTE_ORDER_MARK))
         line += strlen(BYTE_ORDER_MARK);
-    if (!read_number(&line, &start) || !read_number(&line, &size) || !*g_strstrip(line))
+    if (map->is_in_long_line || !read_number(&line, &start) || !read_number(&line, &size) ||
+        !*g_strstrip(line))
         return;
     if (!map->names)
         map->names = g_ptr_array_new();
@@ -37,15 +39,29 @@ static void add_line(struct perf_map *map, char *line) {
 }
 
 /* A last line with no newline counts, but may be half written, so it is read again next time. */
-static void add_lines(struct perf_map *map, char *text, size_t size) {
-    char *line = text;
-    for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
-        *end = '\0';
-        add_line(map, line);
+static void read_lines(struct perf_map *map, int descriptor, uint64_t file_size) {
+    g_autofree char *text = g_malloc(MAX_LINE_SIZE + 1);
+    for (ssize_t size = MAX_LINE_SIZE; size == MAX_LINE_SIZE;) {
+        size = pread(descriptor, text, MIN(MAX_LINE_SIZE, file_size - map->parsed_size),
+                     (off_t)map->parsed_size);
+        if (size <= 0)
+            return;
+        char *line = text;
+        for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
+            *end = '\0';
+            add_line(map, line);
+            map->is_in_long_line = false;
+        }
+        text[size] = '\0';
+        if (size < MAX_LINE_SIZE) {
+            add_line(map, line);
+        } else if (line == text) {
+            add_line(map, line);
+            map->is_in_long_line = true;
+            line += size;
+        }
+        map->parsed_size += (size_t)(line - text);
     }
-    text[size] = '\0';
-    add_line(map, line);
-    map->parsed_size += (size_t)(line - text);
 }
 
 static void sort(struct perf_map *map) {
@@ -82,10 +98,7 @@ bool perf_map_update(struct perf_map *map, int descriptor) {
     if (!has_only_grown(map, descriptor, now))
         perf_map_deinit(map);
     map->identity = now;
-    size_t size = MIN(now.size, MAX_FILE_SIZE) - map->parsed_size;
-    g_autofree char *text = g_malloc(size + 1);
-    ssize_t count = pread(descriptor, text, size, (off_t)map->parsed_size);
-    add_lines(map, text, MAX(count, 0));
+    read_lines(map, descriptor, MIN(now.size, MAX_FILE_SIZE));
     sort(map);
     map->sample = read_sample(descriptor, map->parsed_size);
     return true;

@@ -21,6 +21,7 @@ struct perf_map {
     struct arena arena;
     struct file_identity identity;
     uint64_t parsed_size; /* Up to the end of the last whole line. */
+    bool is_in_long_line; /* Or of part of a line that is too long, whose rest is skipped. */
     struct perf_map_sample sample;
 };
 

@@ -119,3 +119,14 @@ def test_the_map_names_what_a_module_does_not(directory, client, start):
     assert View(client, pid).chain() == view.chain()
     map_file.unlink()
     assert view.chain() == bare("chain_wait", None, "chain_enter", "main")
+
+
+def test_a_long_line_is_cut_and_its_rest_is_not_a_line(jit):
+    start = f"{jit.address:x} 8 "
+    name = "n" * (65536 - len(start))
+    jit.write(f"{start}{name}{start}rest")
+    assert jit.name() == name
+    jit.write(f"{start}more\n", mode="ab")
+    assert jit.name() == name
+    jit.write(f"{start}next\n", mode="ab")
+    assert jit.name() == "next"
