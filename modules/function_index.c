@@ -10,13 +10,31 @@ struct function_calls {
     struct range_index ranges; /* To indexes in `calls`. */
 };
 
+/* Before DWARF 5, gcc may open an inlined call's list with an empty range at its entry. At the
+ * start of the unit that is two zeros, which also end a list. Returns where the rest is, or 0. */
+static ptrdiff_t skip_false_end(Dwarf_Die *die, uint64_t range_base, Dwarf_Addr *base) {
+    Dwarf_Half version;
+    uint8_t address_size;
+    Dwarf_Attribute entry;
+    Dwarf_Addr entry_address;
+    Dwarf_Addr start;
+    Dwarf_Addr end;
+    if (!dwarf_hasattr(die, DW_AT_GNU_entry_view) || !dwarf_hasattr(die, DW_AT_ranges) ||
+        dwarf_cu_info(die->cu, &version, NULL, NULL, NULL, NULL, &address_size, NULL) != 0 ||
+        version >= 5 || dwarf_ranges(die, 0, base, &start, &end) != 0 ||
+        dwarf_formaddr(dwarf_attr(die, DW_AT_entry_pc, &entry), &entry_address) != 0 ||
+        entry_address != (*base ? *base : range_base))
+        return 0;
+    return (ptrdiff_t)die_number(die, DW_AT_ranges) + 2 * address_size;
+}
+
 bool die_add_ranges(Dwarf_Die *die, const struct elf_image *image, uint64_t range_base,
                     struct range_index *ranges, uint64_t value) {
     bool is_list = range_base && dwarf_hasattr(die, DW_AT_ranges);
     Dwarf_Addr base = 0;
     Dwarf_Addr start;
     Dwarf_Addr end;
-    ptrdiff_t next = 0;
+    ptrdiff_t next = skip_false_end(die, range_base, &base);
     while ((next = dwarf_ranges(die, next, &base, &start, &end)) > 0) {
         uint64_t shift = is_list && base == 0 ? range_base : 0;
         if (elf_image_is_code(image, start + shift))

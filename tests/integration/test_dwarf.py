@@ -27,6 +27,15 @@ def test_each_dwarf_version_and_format_is_read(compiler, flags, directory, look)
     assert view.faults() == ""
 
 
+@pytest.mark.parametrize("flags", ["-gdwarf-3", "-gdwarf-4", "-gdwarf-4 -gsplit-dwarf"])
+def test_a_call_inlined_at_the_very_start_of_a_unit_is_found(flags, directory, client):
+    program = build_chain(directory, *flags.split(), "-fcf-protection=none",
+                          sources=["chain_main.c", "chain.c", "first_call.c"])
+    the_call = symbol_address(program, "pass_on") + 4
+    assert symbolize(client, program, the_call) == [
+        place("first_call.c", "relay", inline=True), place("first_call.c", "pass_on")]
+
+
 def test_units_are_found_with_no_aranges(directory, look):
     program = build_chain(directory)
     run("objcopy", "--remove-section=.debug_aranges", program)
