@@ -7,6 +7,10 @@
 struct reader {
     /* Copies all `size` bytes, or returns false. A failed read is an outcome, not an error. */
     bool (*read)(struct reader *reader, uint64_t address, void *out, size_t size);
+    /* A reader that has only a copy of some memory sets these when a read falls outside it. The
+     * walk then ends at once, since whatever it went on to guess would be thrown away. */
+    bool has_missed;
+    uint64_t missed_address;
 };
 
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))

@@ -20,7 +20,8 @@ WORKLOADS: dict[str, Sequence[Word]] = {
     "lua": ["/usr/bin/lua5.4", "-e", """
         local function fib(n) return n < 2 and n or fib(n - 1) + fib(n - 2) end
         while true do
-          local t = {} for i = 1, 300 do t[i] = ('%5.2f'):format(math.sin(i)):gsub('%d', tostring) end
+          local t = {}
+          for i = 1, 300 do t[i] = ('%5.2f'):format(math.sin(i)):gsub('%d', tostring) end
           table.sort(t, function(a, b) return a < b end) fib(15) pcall(error, 'x')
           load('return ' .. #table.concat(t))() coroutine.wrap(function() fib(12) end)()
         end"""],

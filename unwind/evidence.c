@@ -88,7 +88,7 @@ static enum trial run_trial(struct walker *walker, const struct frame_state *sta
         struct frame_state *caller = &states[1 - count % 2];
         struct step step = step_to_caller(walker, ALL_METHODS, callee, caller, NULL);
         if (step.outcome == STEP_ENDS_AT_ZERO ||
-            (step.outcome == STEP_OUTERMOST && callee->site->base == BASE_OF_FIBER))
+            (step.outcome == STEP_OUTERMOST && callee->site && callee->site->base == BASE_OF_FIBER))
             return TRIAL_FIBER_BASE;
         bool is_far = step.outcome == STEP_FOUND && caller->frame.is_after_call && count >= 2 &&
                       caller->frame.sp - state->frame.sp > TRIAL_DISTANCE;

@@ -6,10 +6,12 @@
 #include "unwind/strategy.h"
 
 /* Whether a return could go to the caller at all: it is in code, just after a call or at one of the
- * honest exceptions, and its frame is not below the callee's. */
+ * honest exceptions, and its frame is above the callee's. Only a frame that has made no call
+ * can be empty. */
 static inline bool is_plausible(const struct frame_state *callee,
                                 const struct frame_state *caller) {
-    return caller->site && caller->site->may_be_returned_to && caller->frame.sp >= callee->frame.sp;
+    return caller->site && caller->site->may_be_returned_to &&
+           caller->frame.sp >= callee->frame.sp + callee->frame.is_after_call;
 }
 
 enum fit {

@@ -23,6 +23,8 @@ struct step step_to_caller(struct walker *walker, unsigned methods,
         if (!(strategies[i].methods & methods))
             continue;
         struct step step = strategies[i].step(walker, callee, caller);
+        if (walker->memory->has_missed)
+            return (struct step){STEP_UNREADABLE, walker->memory->missed_address};
         if (step.outcome == STEP_OUTERMOST ||
             (step.outcome == STEP_FOUND && (METHOD_BIT(caller->frame.method) & methods)))
             return step;

@@ -78,7 +78,7 @@ void shots_walk(struct shot *shots, size_t count) {
             continue;
         if (!shot->is_live)
             walk(shot);
-        if (shot->window.has_missed) {
+        if (shot->window.reader.has_missed) {
             /* Bytes from two instants are never joined, so the thread is taken again. */
             shot->state = SHOT_WANTED;
             shot->is_live = true;

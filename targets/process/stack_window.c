@@ -28,9 +28,11 @@ static bool holds(const struct stack_window *window, uint64_t address, size_t si
 static bool read_window(struct reader *reader, uint64_t address, void *out, size_t size) {
     struct stack_window *window = CONTAINER_OF(reader, struct stack_window, reader);
     if (!holds(window, address, size)) {
-        window->has_missed = !window->live_tid;
-        if (!window->live_tid)
+        if (!window->live_tid) {
+            reader->has_missed = true;
+            reader->missed_address = address;
             return false;
+        }
         window->start = address - address % SMALLEST_PAGE;
         window->size =
             process_memory_read(window->live_tid, window->start, window->data, window->capacity);

@@ -10,7 +10,6 @@ struct stack_window {
     size_t capacity;
     size_t size;
     int live_tid;    /* If set, a read outside the window moves it. The thread must not run. */
-    bool has_missed; /* A read fell outside the copy. */
     uint64_t lowest; /* The span of the reads that succeeded. */
     uint64_t highest;
 };

@@ -142,7 +142,8 @@ def test_a_row_for_generated_code_does_not_outlive_the_bytes(start, build, clien
         generated, caller = thread["frames"][index:index + 2]
         assert functions(thread)[index:index + 5] == [None, "run_generated_code", *BOTTOM]
         assert int(caller["sp"], 16) - int(generated["sp"], 16) == size
-        assert client.call("explain", target=target, address=generated["pc"])["cfa"] == f"rsp+{size}"
+        rule = client.call("explain", target=target, address=generated["pc"])
+        assert rule["cfa"] == f"rsp+{size}"
         if size == 16:
             assert program.ask("") == "ready"
 
@@ -204,8 +205,10 @@ def test_explain_shows_the_row_that_analysis_finds(build, client, directory):
     whole = build("unwind/trouble.c")
     wiped = wipe_with_libraries(whole, directory / "wiped")
     listing = run("objdump", "--disassemble=with_dead_space", whole)
-    address = "0x" + next(line for line in listing.splitlines() if "call" in line).split(":")[0].strip()
+    call = next(line for line in listing.splitlines() if "\tcall" in line)
+    address = "0x" + call.split(":")[0].strip()
     by_table = client.call("explain", path=str(whole), address=address)
     by_analysis = client.call("explain", path=str(wiped), address=address)
     assert (by_table["source"], by_analysis["source"]) == ("ehFrame", "analysis")
-    assert (by_analysis["cfa"], by_analysis["registers"]) == (by_table["cfa"], by_table["registers"])
+    assert by_analysis["cfa"] == by_table["cfa"]
+    assert by_analysis["registers"] == by_table["registers"]

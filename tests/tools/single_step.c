@@ -172,8 +172,8 @@ int main(int argument_count, char **arguments) {
         return EXIT_FAILURE;
     }
     ptrace(PTRACE_SETOPTIONS, run.pid, NULL, (long)PTRACE_O_EXITKILL);
-    g_autoptr(GArray) shadows = run.shadows = g_array_new(false, false, sizeof(struct shadow));
-    g_autoptr(GHashTable) reported = run.reported = g_hash_table_new(NULL, NULL);
+    run.shadows = g_array_new(false, false, sizeof(struct shadow));
+    run.reported = g_hash_table_new(NULL, NULL);
     int status = step_to_end(&run);
     printf("{\"status\": %d, \"steps\": %" PRIu64 ", \"wrongStacks\": %" PRIu64
            ", \"wrongRegisters\": %" PRIu64 ", \"inVdso\": %" PRIu64 ", \"signal\": %" PRIu64
@@ -181,6 +181,8 @@ int main(int argument_count, char **arguments) {
            status, run.steps, run.wrong_stacks, run.wrong_registers, run.in_vdso,
            run.methods[METHOD_SIGNAL], run.methods[METHOD_CFI], run.methods[METHOD_ANALYSIS],
            run.methods[METHOD_SCAN]);
+    g_array_unref(run.shadows);
+    g_hash_table_unref(run.reported);
     target_destroy(run.target);
     module_cache_destroy(cache);
     return EXIT_SUCCESS;

@@ -1,7 +1,7 @@
 #include "unwind/analysis/analysis.h"
 
 #include "unwind/analysis/entry.h"
-#include "unwind/analysis/entry_test.h"
+#include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"
 #include "unwind/analysis/forward.h"
 
@@ -50,30 +50,32 @@ static bool is_entry_point(const struct code *code, uint64_t address) {
 }
 
 static void analyse(struct analysis *analysis, const struct code *code, uint64_t address) {
+    /* When the two disagree, forward goes first if its doubt is below this. */
+    static const unsigned doubt_limits[] = {[ENTRY_NOT_FOUND] = UINT_MAX,
+                                            [ENTRY_GUESSED] = DOUBT_GUESS,
+                                            [ENTRY_BY_JUMP] = DOUBT_PADDED_CALL,
+                                            [ENTRY_PROVEN] = 1};
     struct layout forward;
     struct layout from_entry;
     unsigned doubt;
     bool has_forward = analyse_forward(code, address, &forward, &doubt);
     enum entry_trust entry_trust =
-        analyse_from_entry(code, address, !has_forward || doubt >= DOUBT_PADDED_CALL, &from_entry);
+        analyse_from_entry(code, address, doubt >= DOUBT_PADDED_CALL, &from_entry);
+    bool is_proven = entry_trust == ENTRY_PROVEN;
     if (has_forward && entry_trust != ENTRY_NOT_FOUND && layouts_agree(&forward, &from_entry)) {
-        bool is_proven = entry_trust == ENTRY_PROVEN;
-        enum candidate_trust trust =
-            is_proven || doubt < DOUBT_PADDED_CALL ? TRUST_CERTAIN : TRUST_LIKELY;
-        add(analysis, code, address, is_proven || doubt >= DOUBT_GUESS ? &from_entry : &forward,
-            trust);
-        if (!is_proven && doubt < DOUBT_GUESS && layout_has(&from_entry, CFA_BY_FRAME))
+        /* From a proven start, the saved registers are right halfway through a prologue too. */
+        bool prefers_entry = is_proven || doubt >= DOUBT_GUESS;
+        add(analysis, code, address, prefers_entry ? &from_entry : &forward,
+            is_proven || doubt < DOUBT_PADDED_CALL ? TRUST_CERTAIN : TRUST_LIKELY);
+        if (!prefers_entry && layout_has(&from_entry, CFA_BY_FRAME))
             add(analysis, code, address, &from_entry, TRUST_GUESS);
         return;
     }
     enum candidate_trust forward_trust = doubt >= DOUBT_GUESS ? TRUST_GUESS : TRUST_LIKELY;
-    bool is_forward_first = doubt < (entry_trust == ENTRY_PROVEN    ? 1
-                                     : entry_trust == ENTRY_BY_JUMP ? DOUBT_PADDED_CALL
-                                     : entry_trust == ENTRY_GUESSED ? DOUBT_GUESS
-                                                                    : UINT_MAX);
-    if (has_forward && is_forward_first)
+    bool is_forward_first = doubt < doubt_limits[entry_trust];
+    if (is_forward_first)
         add(analysis, code, address, &forward,
-            doubt == 0 && entry_trust != ENTRY_PROVEN ? TRUST_CERTAIN : forward_trust);
+            doubt == 0 && !is_proven ? TRUST_CERTAIN : forward_trust);
     if (entry_trust != ENTRY_NOT_FOUND)
         add(analysis, code, address, &from_entry,
             entry_trust >= ENTRY_BY_JUMP ? TRUST_LIKELY : TRUST_GUESS);

@@ -1,7 +1,7 @@
 #include "unwind/analysis/entry.h"
 
 #include "unwind/analysis/callee.h"
-#include "unwind/analysis/entry_test.h"
+#include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"
 #include "unwind/analysis/function_map.h"
 
@@ -51,24 +51,17 @@ static bool guess_from_body(const struct search *search, struct layout *layout) 
     return carry_through_block(search, layout);
 }
 
-static enum entry_trust find_layout(const struct code *code, uint64_t address, int jumps_back,
-                                    struct layout *layout);
-
-/* A cold part lies far from its function, which is found by the jump that leads to it. */
-static enum entry_trust follow_jump_back(const struct search *search, int jumps_back,
-                                         struct layout *layout) {
-    const struct code *code = search->code;
-    const struct elf_segment *segment = elf_image_segment_at(code_image(code), search->block);
-    uint64_t start =
-        MAX(segment->elf_address, search->block - MIN(search->block, MAX_JUMP_DISTANCE));
+/* The address of a jump to the block, or 0. */
+static uint64_t find_jump_to(const struct code *code, uint64_t block) {
+    const struct elf_image *image = code_image(code);
+    const struct elf_segment *segment = image && block ? elf_image_segment_at(image, block) : NULL;
+    if (!segment)
+        return 0;
+    uint64_t start = MAX(segment->elf_address, block - MIN(block, MAX_JUMP_DISTANCE));
     struct bytes bytes = code_view(code, start);
-    bytes.size = MIN(bytes.size, search->block - start + MAX_JUMP_DISTANCE);
-    size_t offset = code->arch->find_jump(bytes, start, 0, search->block);
-    enum entry_trust trust = offset < bytes.size
-                                 ? find_layout(code, start + offset, jumps_back - 1, layout)
-                                 : ENTRY_NOT_FOUND;
-    return trust != ENTRY_NOT_FOUND && carry_through_block(search, layout) ? ENTRY_BY_JUMP
-                                                                           : ENTRY_NOT_FOUND;
+    bytes.size = MIN(bytes.size, block - start + MAX_JUMP_DISTANCE);
+    size_t offset = code->arch->find_jump(bytes, start, block);
+    return offset < bytes.size ? start + offset : 0;
 }
 
 static bool call_returns_to(const struct code *code, uint64_t address) {
@@ -117,39 +110,59 @@ static bool search_backward(struct search *search, uint64_t lowest, struct layou
     return false;
 }
 
-/* 0 if no symbol gives it. A cold part has a symbol too, but is entered with a frame. */
-static uint64_t start_by_symbol(const struct code *code, uint64_t address) {
+/* 0 unless a table or a symbol gives it. A cold part has those too, but is entered with a frame. */
+static uint64_t stated_start(const struct code *code, uint64_t address) {
+    const struct cfi_row *row =
+        code->mapping->module ? module_table_row(code->mapping->module, address) : NULL;
+    if (row && entry_verdict_of(code, row->function_start) >= ENTRY_FRAMELESS)
+        return row->function_start;
     uint64_t start = 0;
     g_autofree char *name =
         code->mapping->module ? module_symbol(code->mapping->module, address, &start) : NULL;
     return name && !strstr(name, ".cold") ? start : 0;
 }
 
-static enum entry_trust find_layout(const struct code *code, uint64_t address, int jumps_back,
-                                    struct layout *layout) {
-    struct search search = {code, address};
-    uint64_t start = start_by_symbol(code, address);
-    if (start) {
-        search.nearest = function_map_of(code, start);
-        if (function_map_find(search.nearest, address, layout))
-            return !layout_is_known(layout)                         ? ENTRY_NOT_FOUND
-                   : entry_verdict_of(code, start) == ENTRY_REFUTED ? ENTRY_GUESSED
-                                                                    : ENTRY_PROVEN;
+/* From a start that has a path to the address. */
+static enum entry_trust search_start(struct search *search, struct layout *layout) {
+    const struct code *code = search->code;
+    uint64_t start = stated_start(code, search->address);
+    search->nearest = start ? function_map_of(code, start) : NULL;
+    if (start && function_map_find(search->nearest, search->address, layout)) {
+        if (!layout_is_known(layout))
+            return ENTRY_NOT_FOUND;
+        return entry_verdict_of(code, start) == ENTRY_REFUTED ? ENTRY_GUESSED : ENTRY_PROVEN;
     }
-    if (search_backward(&search, MAX(start, address - MIN(address, FENCE)), layout))
-        return ENTRY_PROVEN;
-    if (jumps_back > 0 && search.block && code_image(code) &&
-        follow_jump_back(&search, jumps_back, layout) != ENTRY_NOT_FOUND)
-        return ENTRY_BY_JUMP;
-    bool has_guess = layout_is_known(&search.guess);
-    if (search.nearest && search.block && (search.nearest->has_computed_jump || !has_guess) &&
-        guess_from_body(&search, layout))
-        return ENTRY_GUESSED;
-    *layout = search.guess;
-    return has_guess ? ENTRY_GUESSED : ENTRY_NOT_FOUND;
+    uint64_t lowest = MAX(start, search->address - MIN(search->address, FENCE));
+    return search_backward(search, lowest, layout) ? ENTRY_PROVEN : ENTRY_NOT_FOUND;
+}
+
+static bool guess(const struct search *search, struct layout *layout) {
+    bool has_guess = layout_is_known(&search->guess);
+    if (search->nearest && search->block && (search->nearest->has_computed_jump || !has_guess) &&
+        guess_from_body(search, layout))
+        return true;
+    *layout = search->guess;
+    return has_guess;
 }
 
 enum entry_trust analyse_from_entry(const struct code *code, uint64_t address, bool is_thorough,
                                     struct layout *layout) {
-    return find_layout(code, address, is_thorough ? MAX_JUMPS_BACK : 0, layout);
+    struct search searches[1 + MAX_JUMPS_BACK] = {{code, address}};
+    enum entry_trust trust = search_start(&searches[0], layout);
+    if (trust != ENTRY_NOT_FOUND)
+        return trust;
+    /* A cold part lies far from its function, which is found by the jump that leads to it. */
+    size_t count = 0;
+    bool is_found = false;
+    for (uint64_t jump; is_thorough && !is_found && count < MAX_JUMPS_BACK &&
+                        (jump = find_jump_to(code, searches[count].block));) {
+        searches[++count] = (struct search){code, jump};
+        is_found = search_start(&searches[count], layout) != ENTRY_NOT_FOUND;
+    }
+    is_found = is_found || (count > 0 && guess(&searches[count], layout));
+    while (is_found && count > 0)
+        is_found = carry_through_block(&searches[--count], layout);
+    if (is_found)
+        return ENTRY_BY_JUMP;
+    return guess(&searches[0], layout) ? ENTRY_GUESSED : ENTRY_NOT_FOUND;
 }

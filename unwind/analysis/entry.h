@@ -1,5 +1,5 @@
-/* Finds a frame's layout from the start of its function, which it looks for by symbol and then by
- * searching backward. This covers the code that reaches no exit. */
+/* Finds a frame's layout from the start of its function, which it looks for by table or symbol and
+ * then by searching backward. This covers the code that reaches no exit. */
 #pragma once
 
 #include "unwind/analysis/layout.h"

@@ -5,6 +5,7 @@
 #include "unwind/analysis/layout.h"
 #include "unwind/code.h"
 
-/* `doubt` is the path's (see explorer.h). False if no exit is reached, as in an endless loop. */
+/* `doubt` is the path's (see explorer.h). False, with UINT_MAX, if no exit is reached, as in an
+ * endless loop. */
 bool analyse_forward(const struct code *code, uint64_t address, struct layout *layout,
                      unsigned *doubt);

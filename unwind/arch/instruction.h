@@ -71,10 +71,9 @@ struct code_viewer {
     struct bytes (*view)(const struct code_viewer *viewer, uint64_t address);
 };
 
-/* The offset of the first direct jump or branch in `code`, from `offset` on, that may lead to
+/* The offset of the first direct jump or branch in `code` that may lead to
  * `target`; or the size of the code. It reads no more than it must, so it may be mistaken. */
-typedef size_t jump_finder(struct bytes code, uint64_t code_address, size_t offset,
-                           uint64_t target);
+typedef size_t jump_finder(struct bytes code, uint64_t code_address, uint64_t target);
 
 /* False if the bytes are no instruction. */
 typedef bool instruction_decoder(const struct arch *arch, const struct code_viewer *viewer,

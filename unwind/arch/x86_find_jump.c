@@ -8,8 +8,8 @@ enum {
 };
 
 /* Only the long forms: a jump into another section is never short. */
-size_t x86_find_jump(struct bytes code, uint64_t code_address, size_t offset, uint64_t target) {
-    for (size_t at = offset + 1; at + JUMP_SIZE <= code.size; at++) {
+size_t x86_find_jump(struct bytes code, uint64_t code_address, uint64_t target) {
+    for (size_t at = 1; at + JUMP_SIZE <= code.size; at++) {
         uint32_t displacement;
         memcpy(&displacement, code.data + at + 1, sizeof displacement);
         if (le32toh(displacement) != (uint32_t)(target - code_address - at - JUMP_SIZE))

@@ -1,6 +1,6 @@
 /* A fiber library starts a stack by hand, with the start of a function as its return address. That
  * could be damage too, so it is believed only when the scan has found no stack above it. */
-#include "unwind/analysis/entry_test.h"
+#include "unwind/analysis/entry_verdict.h"
 #include "unwind/evidence.h"
 
 static bool is_function_start(struct walker *walker, const struct frame_state *state) {

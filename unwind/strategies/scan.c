@@ -4,6 +4,7 @@
 #include "unwind/evidence.h"
 
 enum {
+    MAX_CANDIDATES_TRIED = 1024,
     SCAN_DISTANCE = 128 << 10,
     ZERO_SCAN_DISTANCE =
         8 << 10, /* Zero is mostly an honest end, so it is not searched past far. */
@@ -30,7 +31,7 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
         return true;
     struct frame_state callee = *scan->callee;
     if (!is_by_sp)
-        registers_set(&callee.registers, arch_slot(arch, row.cfa.base),
+        registers_set(&callee.registers, layout->cfa[CFA_BY_FRAME].base,
                       caller->frame.sp - (uint64_t)row.cfa.offset);
     uint64_t sp = caller->frame.sp;
     if (step_by_row(walker, &row, is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN, &callee, caller)
@@ -70,8 +71,8 @@ static bool accept(struct scan *scan, struct frame_state *caller) {
 }
 
 /* `address` is that of the word, and `pc` the word itself. */
-static bool propose(struct walker *walker, uint64_t address, uint64_t pc,
-                    struct frame_state *caller) {
+static bool propose(struct scan *scan, uint64_t address, uint64_t pc, struct frame_state *caller) {
+    struct walker *walker = scan->walker;
     const struct arch *arch = walker->arch;
     if (!address_map_find(walker->map, pc - 1))
         return false;
@@ -80,8 +81,18 @@ static bool propose(struct walker *walker, uint64_t address, uint64_t pc,
     registers_set(&caller->registers, arch->sp_slot, address + arch->calls.return_address_size);
     state_locate(walker, caller, METHOD_SCAN, true);
     const struct site *site = caller->site;
-    return site && (site->follows_call || site->base != BASE_NONE ||
-                    signal_frame_of(arch, site->syscall_number));
+    /* A helper, such as a pc thunk, makes no calls of its own. */
+    if (!site || (site->follows_helper_call && scan->callee->frame.is_after_call))
+        return false;
+    return site->follows_call || site->base != BASE_NONE ||
+           signal_frame_of(arch, site->syscall_number);
+}
+
+/* A sound run of frames that was passed over may have been the live stack, above unseen damage. */
+static bool may_have_skipped(const struct scan *scan, const struct frame_state *caller) {
+    return scan->is_past_damage ||
+           (scan->has_passed_stack &&
+            call_fit(scan->walker, scan->callee, caller, true, NULL) != FIT_YES);
 }
 
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
@@ -102,18 +113,17 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
     uint64_t end =
         start + (known.outcome == STEP_ENDS_AT_ZERO ? ZERO_SCAN_DISTANCE : SCAN_DISTANCE);
     uint64_t pc;
-    for (uint64_t address = start; address < end && walker->search_budget > 0 &&
-                                   reader_word(walker->memory, address, arch->format, &pc);
+    size_t tried_count = 0;
+    for (uint64_t address = start;
+         address < end && walker->search_budget > 0 && tried_count < MAX_CANDIDATES_TRIED &&
+         reader_word(walker->memory, address, arch->format, &pc);
          address += arch->format.word_size) {
         walker->search_budget--;
-        /* A helper, such as a pc thunk, makes no calls of its own. */
-        if (propose(walker, address, pc, caller) &&
-            !(caller->site->follows_helper_call && callee->frame.is_after_call) &&
-            accept(&scan, caller)) {
-            caller->frame.follows_gap =
-                scan.is_past_damage ||
-                (scan.has_passed_stack && caller->frame.method == METHOD_SCAN &&
-                 call_fit(walker, callee, caller, true, NULL) != FIT_YES);
+        if (!propose(&scan, address, pc, caller))
+            continue;
+        tried_count++;
+        if (accept(&scan, caller)) {
+            caller->frame.follows_gap = may_have_skipped(&scan, caller);
             return STEP(FOUND);
         }
     }

@@ -1,4 +1,4 @@
-/* Finds the places where a function could start, and tests whether one does. For entry.c. */
+/* Finds the places where a function could start, and tests whether one does. */
 #pragma once
 
 #include "unwind/code.h"

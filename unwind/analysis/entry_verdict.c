@@ -1,4 +1,4 @@
-#include "unwind/analysis/entry_test.h"
+#include "unwind/analysis/entry_verdict.h"
 
 #include "unwind/analysis/callee.h"
 #include "unwind/analysis/explorer.h"
@@ -55,40 +55,55 @@ static bool is_lawful(const struct machine *machine) {
     return sp.offset < 0 || (sp.offset == 0 && !has_changed_register(machine, false));
 }
 
-static enum entry_verdict test(const struct code *code, uint64_t address) {
-    const struct call_convention *calls = &code->arch->calls;
+static bool is_aligned_for_call(const struct arch *arch, struct value sp) {
+    return sp.kind == VALUE_DYNAMIC ||
+           (sp.offset - arch->calls.return_address_size) % arch->calls.alignment == 0;
+}
+
+struct signs {
+    bool has_frame;
+    bool has_aligned_call;
+    bool has_prologue; /* It has saved a preserved register, and then used it. */
+};
+
+/* ENTRY_POSSIBLE unless the explorer's instruction settles the matter. */
+static enum entry_verdict weigh(const struct explorer *explorer, struct signs *signs) {
+    const struct code *code = explorer->code;
+    const struct instruction *instruction = &explorer->instruction;
+    const struct machine *machine = &explorer->path->machine;
     struct value entry_sp = value_initial(code->arch->sp_slot);
+    if (!is_lawful(machine))
+        return ENTRY_REFUTED;
+    signs->has_frame |= !values_equal(machine_sp(machine), entry_sp);
+    signs->has_prologue |= has_changed_register(machine, true);
+    struct machine at_exit;
+    if (explorer_is_at_exit(explorer, &at_exit)) {
+        if (values_equal(machine_sp(&at_exit), entry_sp))
+            return signs->has_frame ? ENTRY_FRAMED : ENTRY_FRAMELESS;
+        bool may_be_no_exit =
+            is_computed_jump(instruction) || path_has_overrun(explorer->path, machine_sp(&at_exit));
+        return may_be_no_exit ? ENTRY_POSSIBLE : ENTRY_REFUTED;
+    }
+    if (instruction->flow != FLOW_CALL || instruction->is_helper_call)
+        return ENTRY_POSSIBLE;
+    signs->has_aligned_call |= is_aligned_for_call(code->arch, machine_sp(machine));
+    return signs->has_aligned_call || callee_study(code, instruction).is_self_contained
+               ? ENTRY_POSSIBLE
+               : ENTRY_REFUTED;
+}
+
+static enum entry_verdict test(const struct code *code, uint64_t address) {
     SCOPED_EXPLORER explorer;
     explorer_init(&explorer, code, address, (struct explorer_options){MAX_TEST_INSTRUCTIONS});
-    bool has_frame = false;
-    bool has_aligned_call = false;
-    bool has_prologue = false;
+    struct signs signs = {0};
     while (explorer_next(&explorer) && explorer.path->doubt < DOUBT_PADDED_CALL) {
-        const struct instruction *instruction = &explorer.instruction;
-        struct value sp = machine_sp(&explorer.path->machine);
-        struct machine at_exit;
-        if (!is_lawful(&explorer.path->machine))
-            return ENTRY_REFUTED;
-        has_frame |= !values_equal(sp, entry_sp);
-        has_prologue |= has_changed_register(&explorer.path->machine, true);
-        if (explorer_is_at_exit(&explorer, &at_exit)) {
-            if (values_equal(machine_sp(&at_exit), entry_sp))
-                return has_frame ? ENTRY_FRAMED : ENTRY_FRAMELESS;
-            if (!is_computed_jump(instruction) &&
-                !path_has_overrun(explorer.path, machine_sp(&at_exit)))
-                return ENTRY_REFUTED;
-        } else if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
-            bool is_aligned = sp.kind == VALUE_DYNAMIC ||
-                              (sp.offset - calls->return_address_size) % calls->alignment == 0;
-            if (!is_aligned && !has_aligned_call &&
-                !callee_study(code, instruction).is_self_contained)
-                return ENTRY_REFUTED;
-            has_aligned_call |= is_aligned;
-        }
+        enum entry_verdict verdict = weigh(&explorer, &signs);
+        if (verdict != ENTRY_POSSIBLE)
+            return verdict;
     }
-    return has_aligned_call || has_prologue || (has_frame && explorer.is_out_of_budget)
-               ? ENTRY_FRAMED
-               : ENTRY_POSSIBLE;
+    bool is_framed = signs.has_aligned_call || signs.has_prologue ||
+                     (signs.has_frame && explorer.is_out_of_budget);
+    return is_framed ? ENTRY_FRAMED : ENTRY_POSSIBLE;
 }
 
 enum entry_verdict entry_verdict_of(const struct code *code, uint64_t address) {

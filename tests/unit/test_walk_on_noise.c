@@ -1,0 +1,114 @@
+/* The walk over anonymous code and stacks made of noise, in which return addresses abound. */
+#include "unit.h"
+#include "unwind/walk.h"
+
+enum {
+    CODE_START = 0x10000,
+    CODE_SIZE = 8192,
+    STACK_START = 0x800000,
+    STACK_SIZE = 2048,
+    ROUNDS = 25,
+    WALKS_EACH_ROUND = 8,
+};
+
+struct world {
+    struct map_source source;
+    struct reader memory;
+    uint8_t code[CODE_SIZE];
+    uint8_t stack[STACK_SIZE];
+};
+
+static bool list_code(struct map_source *source, GArray *regions) {
+    (void)source;
+    struct region region = {CODE_START, CODE_START + CODE_SIZE, .path = g_strdup(""),
+                            .is_code = true};
+    g_array_append_val(regions, region);
+    return true;
+}
+
+static bool read_world(struct reader *reader, uint64_t address, void *out, size_t size) {
+    const struct world *world = CONTAINER_OF(reader, struct world, memory);
+    struct bytes bytes =
+        address < STACK_START
+            ? bytes_slice((struct bytes){world->code, CODE_SIZE}, address - CODE_START, size)
+            : bytes_slice((struct bytes){world->stack, STACK_SIZE}, address - STACK_START, size);
+    return bytes.data && memcpy(out, bytes.data, size);
+}
+
+/* Mostly the bytes of pushes, pops, moves of sp, calls, jumps and returns. */
+static void fill_code(struct world *world, GRand *random) {
+    static const uint8_t common[] = {0x55, 0x5d, 0x53, 0x5b, 0x50, 0x48, 0x89, 0xe5, 0x83,
+                                     0xec, 0xc4, 0xe4, 0xc9, 0xc3, 0xc2, 0xe8, 0xe9, 0xeb,
+                                     0x74, 0x75, 0xff, 0xd0, 0xe0, 0x00, 0x08, 0x90};
+    for (size_t i = 0; i < CODE_SIZE; i++)
+        world->code[i] = g_rand_int(random) % 5 ? common[g_rand_int(random) % sizeof common]
+                                                : g_rand_int(random);
+}
+
+static uint64_t some_word(struct world *world, GRand *random) {
+    size_t offset = g_rand_int_range(random, 2, CODE_SIZE);
+    switch (g_rand_int(random) % 4) {
+    case 0:
+        return STACK_START + (offset % STACK_SIZE & ~7);
+    case 1:
+        return (uint64_t)g_rand_int(random) << g_rand_int(random) % 64;
+    default:
+        world->code[offset - 2] = 0xff; /* call rax */
+        world->code[offset - 1] = 0xd0;
+        return CODE_START + offset;
+    }
+}
+
+static size_t check_walk(const struct walk_subject *subject, const struct registers *registers) {
+    struct stack stack = {0};
+    struct stack again = {0};
+    struct walk_options options = {WALK_MAX_FRAMES, ALL_METHODS};
+    walk_stack(subject, &options, registers, &stack);
+    walk_stack(subject, &options, registers, &again);
+    assert_int_not_equal(stack.end, END_LIMIT);
+    assert_int_equal(stack.count, again.count);
+    for (size_t i = 1; i < stack.count; i++) {
+        assert_non_null(stack.frames[i].mapping);
+        assert_true(stack.frames[i].sp >= stack.frames[i - 1].sp);
+        assert_int_equal(stack.frames[i].pc, again.frames[i].pc);
+    }
+    size_t count = stack.count;
+    stack_deinit(&stack);
+    stack_deinit(&again);
+    return count;
+}
+
+static size_t walk_some_worlds(const struct arch *arch, GRand *random) {
+    struct world world = {.source = {list_code, .memory = &world.memory}, .memory = {read_world}};
+    struct walk_subject subject = {arch, address_map_create(&world.source, NULL), &world.memory};
+    size_t frame_count = 0;
+    for (int round = 0; round < ROUNDS; round++) {
+        fill_code(&world, random);
+        for (size_t i = 0; i < STACK_SIZE; i += arch->format.word_size)
+            number_encode(world.stack + i, arch->format.word_size, false,
+                          some_word(&world, random));
+        for (int walk = 0; walk < WALKS_EACH_ROUND; walk++) {
+            struct registers registers = {0};
+            registers_set(&registers, arch->pc_slot, CODE_START + g_rand_int(random) % CODE_SIZE);
+            registers_set(&registers, arch->sp_slot, STACK_START + 64 * walk);
+            registers_set(&registers, arch->fp_slot, STACK_START + 64 * walk + 32);
+            frame_count += check_walk(&subject, &registers);
+        }
+        address_map_finish_request(subject.map);
+    }
+    address_map_destroy(subject.map);
+    return frame_count;
+}
+
+TEST(a_walk_ends_rises_stays_in_code_and_gives_the_same_answer_from_its_cache) {
+    g_autoptr(GRand) random = g_rand_new_with_seed(11);
+    for (const struct arch *const *arch = architectures; *arch; arch++)
+        assert_true(walk_some_worlds(*arch, random) > ROUNDS * WALKS_EACH_ROUND * 5 / 4);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_walk_ends_rises_stays_in_code_and_gives_the_same_answer_from_its_cache),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
