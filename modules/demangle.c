@@ -4,6 +4,7 @@
 #include <libiberty/demangle.h>
 #include <pthread.h>
 #include <setjmp.h>
+#include <stdint.h>
 
 enum {
     OPTIONS = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP,
@@ -33,13 +34,29 @@ static void append(const char *part, size_t size, void *context) {
     }
 }
 
+/* In Rust's older scheme, "$ue9$" is U+00E9. libiberty decodes only ASCII. */
+static void decode_escapes(GString *text) {
+    for (const char *start = text->str; (start = strstr(start, "$u"));) {
+        gssize position = start - text->str;
+        char *end;
+        uint64_t character = g_ascii_strtoull(start + 2, &end, 16);
+        if (*end == '$' && character <= UINT32_MAX && g_unichar_isgraph(character)) {
+            g_string_erase(text, position, end + 1 - start);
+            g_string_insert_unichar(text, position, character);
+        }
+        start = text->str + position + 1;
+    }
+}
+
 /* Rust comes first, because its older names are C++ names too. */
 static void *run(void *context) {
     struct job *job = context;
     if (setjmp(job->stop))
         return NULL;
     job->is_done = rust_demangle_callback(job->name, OPTIONS, append, job);
-    if (!job->is_done) {
+    if (job->is_done) {
+        decode_escapes(job->text);
+    } else {
         g_string_truncate(job->text, 0);
         job->is_done = cplus_demangle_v3_callback(job->name, job->cpp_options, append, job);
     }

@@ -5,8 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import functions, run, wait_until
-from naming import SOURCES, View, describe, install, needs_root, place, with_mount
+from harness import functions, run, symbol_address, wait_until
+from naming import SOURCES, View, build_chain, describe, install, needs_root, place, with_mount
 from symbolizers import build_rust, random_code_addresses
 
 
@@ -70,6 +70,15 @@ def test_rust_names_are_demangled_in_both_schemes(flags, parameter, directory, l
         place("shop.rs", "open", opener, inline=True),
         place("shop.rs", "serve", "shop::serve"),
         place("shop.rs", "main", "shop::main")]
+
+
+def test_a_rust_name_keeps_its_accents(directory, client):
+    program = build_chain(directory, "-g0")
+    linker_name = "_ZN4shop8caf$ue9$17h0123456789abcdefE"
+    run("objcopy", f"--redefine-sym=chain_wait={linker_name}", program)
+    address = hex(symbol_address(program, linker_name))
+    answer = client.call("symbolize", path=str(program), addresses=[address])
+    assert answer["addresses"][0]["frames"][0]["function"] == "shop::café"
 
 
 @pytest.fixture(scope="module")
