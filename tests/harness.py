@@ -1,5 +1,6 @@
 """What the integration tests and the benchmarks share: programs to look at, and a client."""
 
+import ctypes
 import json
 import os
 import signal
@@ -14,6 +15,8 @@ PROGRAMS = ROOT / "tests" / "programs"
 BUILD = Path(os.environ.get("STACKD_BUILD", ROOT / "build")).resolve()
 STACKD = BUILD / "stackd"
 PATIENCE = 30.0
+LIBC = ctypes.CDLL(None)
+PR_SET_PTRACER = 0x59616d61
 
 Json = Any
 Word = Union[str, int, Path]
@@ -68,13 +71,18 @@ def addresses(thread: Json) -> list[int]:
     return [int(frame["pc"], 16) for frame in thread["frames"] if not frame.get("inline")]
 
 
+def allow_tracing() -> None:
+    """Yama would let only an ancestor look. This lasts through exec, so it suits any language."""
+    LIBC.prctl(PR_SET_PTRACER, ctypes.c_long(-1), 0, 0, 0)
+
+
 class Program:
     """A process that we start in a group of its own, and end with that group."""
 
     def __init__(self, *command: Word, ready: Optional[str] = "ready", **options: Any) -> None:
         self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, text=True, errors="replace",
-                                        start_new_session=True, **options)
+                                        start_new_session=True, preexec_fn=allow_tracing, **options)
         self.pid = self.process.pid
         if ready is not None and (line := self.read_line()) != ready:
             self.close()
