@@ -57,6 +57,20 @@ def test_one_targets_root_does_not_name_anothers_frames(directory, debug, look):
     assert look(program).chain() == NAMELESS
 
 
+@needs_root
+def test_a_root_that_a_target_enters_later_does_not_name_anothers_frames(directory, debug, client,
+                                                                         start, look):
+    program = build_chain(directory, sources=["change_root.c", "chain.c"])
+    split_off_debug_file(program, build_id_path(debug / "usr/lib/debug", program))
+    mover = start(program, debug)
+    view = View(client, mover.pid)
+    assert view.chain() == NAMELESS
+    assert mover.ask("x") == "ready"
+    assert View(client, mover.pid).chain()[:5] == CHAIN[:5]
+    view.chain()
+    assert look(program, debug).chain() == NAMELESS
+
+
 def test_a_debug_file_is_found_in_the_sysroot(directory, debug, look):
     program = build_chain(directory)
     split_off_debug_file(program, build_id_path(debug / "usr/lib/debug", program))
