@@ -17,6 +17,8 @@ struct row_store {
     struct address_table rows;
     struct arena arena;
     struct memo notes;
+    uint64_t offered_versions[2]; /* Of the two namers, when each last offered its debug file. */
+    bool has_missed;
 };
 
 struct module {
@@ -25,13 +27,17 @@ struct module {
 
     pthread_mutex_t names_lock; /* Taken before `rows_lock` where both are needed. */
     struct namer *namer;
-    uint64_t adopted_version;
+    /* Walks have a namer of their own, for symbols and for finding tables. It opens no DWARF and
+     * waits for no download. */
+    pthread_mutex_t outline_lock; /* Likewise. */
+    struct namer *outline;
 
     pthread_mutex_t rows_lock;
     struct row_store *store;
 
-    /* The cache reads these without waiting for either lock. */
+    /* The cache reads these without waiting for any lock. */
     _Atomic size_t names_size;
+    _Atomic size_t outline_size;
     _Atomic size_t rows_size;
     _Atomic uint64_t row_hits;
     _Atomic uint64_t row_misses;
@@ -47,12 +53,14 @@ struct module *module_create(struct elf_image *image, plt_decoder *decode_plt) {
     module->image = image;
     module->decode_plt = decode_plt;
     pthread_mutex_init(&module->names_lock, NULL);
+    pthread_mutex_init(&module->outline_lock, NULL);
     pthread_mutex_init(&module->rows_lock, NULL);
     return module;
 }
 
 void module_shed(struct module *module) {
     g_clear_pointer(&module->namer, namer_destroy);
+    g_clear_pointer(&module->outline, namer_destroy);
     if (module->store) {
         unwind_tables_deinit(&module->store->tables);
         address_table_deinit(&module->store->rows);
@@ -60,13 +68,14 @@ void module_shed(struct module *module) {
         memo_deinit(&module->store->notes);
         g_clear_pointer(&module->store, g_free);
     }
-    module->names_size = module->rows_size = 0;
+    module->names_size = module->outline_size = module->rows_size = 0;
 }
 
 void module_destroy(struct module *module) {
     module_shed(module);
     elf_image_destroy(module->image);
     pthread_mutex_destroy(&module->names_lock);
+    pthread_mutex_destroy(&module->outline_lock);
     pthread_mutex_destroy(&module->rows_lock);
     g_free(module);
 }
@@ -76,7 +85,8 @@ const struct elf_image *module_image(const struct module *module) {
 }
 
 size_t module_size(const struct module *module) {
-    return BASE_SIZE + elf_image_heap_size(module->image) + module->names_size + module->rows_size;
+    return BASE_SIZE + elf_image_heap_size(module->image) + module->names_size +
+           module->outline_size + module->rows_size;
 }
 
 void module_take_counters(struct module *module, struct module_counters *total) {
@@ -94,10 +104,10 @@ static struct row_store *store_of(struct module *module) {
     return module->store;
 }
 
-static struct namer *namer_of(struct module *module) {
-    if (!module->namer)
-        module->namer = namer_create(module->image, module->decode_plt);
-    return module->namer;
+static struct namer *namer_in(const struct module *module, struct namer **namer) {
+    if (!*namer)
+        *namer = namer_create(module->image, module->decode_plt);
+    return *namer;
 }
 
 static void measure_rows(struct module *module) {
@@ -140,35 +150,44 @@ const void *module_remember(struct module *module, unsigned kind, uint64_t key, 
 }
 
 char *module_symbol(struct module *module, uint64_t elf_address, uint64_t *start) {
-    SCOPED_LOCK(&module->names_lock);
+    SCOPED_LOCK(&module->outline_lock);
     struct function_symbol symbol;
-    bool found = namer_find_symbol(namer_of(module), elf_address, &symbol);
-    module->names_size = namer_size(module->namer);
+    bool found = namer_find_symbol(namer_in(module, &module->outline), elf_address, &symbol);
+    module->outline_size = namer_size(module->outline);
     *start = found ? symbol.start : 0;
     return found ? g_strdup(symbol.name) : NULL;
 }
 
-bool module_find_more_tables(struct module *module, struct module_place place) {
-    SCOPED_LOCK(&module->names_lock);
-    uint64_t version = namer_refresh(namer_of(module), place, SYMBOLS_NAMES);
-    const struct elf_image *debug_image = namer_debug_image(module->namer);
-    if (!debug_image || version == module->adopted_version)
-        return false;
-    module->adopted_version = version;
+/* Takes the .debug_frame of a namer's debug file, once the module's own tables have been found
+ * wanting. True if that brought new rows. */
+static bool offer_tables(struct module *module, const struct namer *namer, uint64_t version,
+                         bool is_outline) {
     SCOPED_LOCK(&module->rows_lock);
     struct row_store *store = store_of(module);
-    if (!unwind_tables_adopt(&store->tables, debug_image))
+    store->has_missed |= is_outline;
+    if (!store->has_missed || !namer_debug_image(namer) ||
+        store->offered_versions[is_outline] == version)
+        return false;
+    store->offered_versions[is_outline] = version;
+    if (!unwind_tables_adopt(&store->tables, namer_debug_image(namer)))
         return false;
     address_table_deinit(&store->rows);
     measure_rows(module);
     return true;
 }
 
+bool module_find_more_tables(struct module *module, struct module_place place) {
+    SCOPED_LOCK(&module->outline_lock);
+    uint64_t version = namer_refresh(namer_in(module, &module->outline), place, SYMBOLS_NAMES);
+    return offer_tables(module, module->outline, version, true);
+}
+
 uint64_t module_refresh_names(struct module *module, struct module_place place,
                               enum symbol_level level) {
     SCOPED_LOCK(&module->names_lock);
-    uint64_t version = namer_refresh(namer_of(module), place, level);
+    uint64_t version = namer_refresh(namer_in(module, &module->namer), place, level);
     module->names_size = namer_size(module->namer);
+    offer_tables(module, module->namer, version, false); /* Only this one has downloaded files. */
     return version;
 }
 
@@ -184,7 +203,7 @@ static uint64_t function_start(struct module *module, uint64_t elf_address) {
 struct source_frames module_names(struct module *module, struct module_place place,
                                   uint64_t elf_address, enum symbol_level level) {
     SCOPED_LOCK(&module->names_lock);
-    struct source_frames names = namer_recall(namer_of(module), elf_address, level);
+    struct source_frames names = namer_recall(namer_in(module, &module->namer), elf_address, level);
     if (names.count > 0) {
         module->name_hits++;
         return names;
@@ -199,8 +218,8 @@ struct source_frames module_names(struct module *module, struct module_place pla
 
 void module_report_init(struct module_report *report, struct module *module,
                         struct module_place place) {
-    module_refresh_names(module, place, SYMBOLS_FULL);
     module_find_more_tables(module, place);
+    module_refresh_names(module, place, SYMBOLS_FULL);
     SCOPED_LOCK(&module->names_lock);
     namer_report(module->namer, place, &report->names);
     module->names_size = namer_size(module->namer);

@@ -50,7 +50,8 @@ static bool has_changed_register(const struct machine *machine, bool was_saved) 
 static bool is_lawful(const struct machine *machine) {
     struct value sp = machine_sp(machine);
     if (!values_related(sp, value_initial(machine->arch->sp_slot)))
-        return sp.kind == VALUE_DYNAMIC;
+        return sp.kind == VALUE_DYNAMIC ||
+               (sp.kind == VALUE_LOADED && sp.slot == machine->arch->sp_slot && sp.detail < 0);
     /* A function that never returns need not save registers, but it does align the stack. */
     return sp.offset < 0 || (sp.offset == 0 && !has_changed_register(machine, false));
 }

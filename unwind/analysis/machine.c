@@ -17,11 +17,11 @@ static struct value sum(const struct machine *machine, int base, int64_t offset)
     return value.offset > -MAX_OFFSET && value.offset < MAX_OFFSET ? value : unknown;
 }
 
-/* What sp has risen past is dead. A dynamic sp has an unknown distance to the older saves. */
+/* What sp has risen past is dead. A dynamic or reloaded sp has an unknown distance to the saves. */
 static void forget_dead_saves(struct machine *machine, struct value sp) {
     for (int slot = 0; slot < machine->arch->register_count; slot++) {
         struct value *address = &machine->saves[slot].address;
-        if (values_related(*address, sp) ? address->offset < sp.offset : sp.kind != VALUE_DYNAMIC)
+        if (values_related(*address, sp) ? address->offset < sp.offset : sp.kind == VALUE_INITIAL)
             *address = unknown;
     }
 }
