@@ -1,13 +1,12 @@
 #include "modules/dwarf_file.h"
 
-#include "support/scoped.h"
-
-#include <fcntl.h>
 #include <gelf.h>
 #include <stdio.h>
 
 enum {
-    SIZE_WORTH_A_THREAD = 128 << 10
+    SIZE_WORTH_A_THREAD = 128 << 10,
+    NAMES_INDEX = 1,
+    FIRST_DWARF_INDEX,
 };
 
 /* In the order of enum dwarf_section, laid out as an ELF string table. */
@@ -64,17 +63,6 @@ bool dwarf_file_load(struct dwarf_file *file, const struct elf_image *image, con
     return !info.failed && !rest.failed;
 }
 
-static bool add_section(Elf *elf, size_t name_offset, uint32_t type, struct bytes bytes) {
-    Elf_Scn *section = elf_newscn(elf);
-    Elf_Data *data = elf_newdata(section);
-    if (!data)
-        return false;
-    data->d_buf = (void *)bytes.data;
-    data->d_size = bytes.size;
-    GElf_Shdr header = {.sh_name = name_offset, .sh_type = type, .sh_size = bytes.size};
-    return gelf_update_shdr(section, &header);
-}
-
 /* libdw trusts that a string which starts in a section ends there too. */
 static struct bytes terminated(struct bytes strings) {
     while (strings.size > 0 && strings.data[strings.size - 1] != '\0')
@@ -82,32 +70,56 @@ static struct bytes terminated(struct bytes strings) {
     return strings;
 }
 
-static Elf *create_empty_elf(struct data_format format) {
-    /* libelf wants a file to write to, though nothing ever is. */
-    SCOPED_DESCRIPTOR nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-    Elf *elf = elf_begin(nowhere, ELF_C_WRITE, NULL);
-    elf_cntl(elf, ELF_C_FDDONE);
-    GElf_Ehdr header = {.e_shstrndx = 1};
-    header.e_ident[EI_CLASS] = format.word_size == 8 ? ELFCLASS64 : ELFCLASS32;
-    header.e_ident[EI_DATA] = format.big_endian ? ELFDATA2MSB : ELFDATA2LSB;
-    gelf_newehdr(elf, header.e_ident[EI_CLASS]);
-    gelf_update_ehdr(elf, &header);
-    return elf;
+/* An ELF file whose sections each hold one byte. Their contents are swapped in once it is open. */
+struct shell {
+    Elf64_Ehdr header;
+    Elf64_Shdr sections[FIRST_DWARF_INDEX + DWARF_SECTION_COUNT];
+    char names[sizeof section_names];
+};
+
+static bool put_in_byte_order(void *records, size_t size, Elf_Type type, unsigned byte_order) {
+    Elf_Data data = {.d_buf = records, .d_type = type, .d_version = EV_CURRENT, .d_size = size};
+    return elf64_xlatetof(&data, &data, byte_order) != NULL;
+}
+
+static Elf *open_shell(struct dwarf_file *file) {
+    unsigned byte_order = file->format.big_endian ? ELFDATA2MSB : ELFDATA2LSB;
+    struct shell *shell = file->shell = g_new(struct shell, 1);
+    *shell = (struct shell){
+        .header = {{ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, byte_order, EV_CURRENT},
+                   .e_version = EV_CURRENT,
+                   .e_shoff = offsetof(struct shell, sections),
+                   .e_shentsize = sizeof *shell->sections,
+                   .e_shnum = G_N_ELEMENTS(shell->sections),
+                   .e_shstrndx = NAMES_INDEX},
+        .sections[NAMES_INDEX] = {.sh_type = SHT_STRTAB,
+                                  .sh_offset = offsetof(struct shell, names),
+                                  .sh_size = sizeof shell->names},
+    };
+    memcpy(shell->names, section_names, sizeof section_names);
+    for (enum dwarf_section i = 0; i < DWARF_SECTION_COUNT; i++)
+        shell->sections[FIRST_DWARF_INDEX + i] =
+            (Elf64_Shdr){section_name(i) - section_names, SHT_PROGBITS, .sh_size = 1};
+    bool ok = put_in_byte_order(&shell->header, sizeof shell->header, ELF_T_EHDR, byte_order) &&
+              put_in_byte_order(shell->sections, sizeof shell->sections, ELF_T_SHDR, byte_order);
+    return ok ? elf_memory((char *)shell, sizeof *shell) : NULL;
 }
 
 bool dwarf_file_open(struct dwarf_file *file, struct error *error) {
-    file->elf = create_empty_elf(file->format);
-    bool ok = add_section(file->elf, 0, SHT_STRTAB,
-                          (struct bytes){(const uint8_t *)section_names, sizeof section_names});
-    for (enum dwarf_section i = 0; ok && i < DWARF_SECTION_COUNT; i++) {
+    file->elf = open_shell(file);
+    for (enum dwarf_section i = 0; i < DWARF_SECTION_COUNT; i++) {
         struct bytes bytes = file->sections[i].bytes;
         if (i == DWARF_STR || i == DWARF_LINE_STR)
             bytes = terminated(bytes);
-        if (bytes.size > 0)
-            ok = add_section(file->elf, section_name(i) - section_names, SHT_PROGBITS, bytes);
+        /* libdw 0.188 reads the second of these, and 0.192 the first. */
+        Elf_Scn *section = elf_getscn(file->elf, FIRST_DWARF_INDEX + i);
+        Elf_Data *raw = elf_rawdata(section, NULL);
+        Elf_Data *data = elf_getdata(section, NULL);
+        if (!raw || !data)
+            return FAIL(error, ERROR_SYSTEM, "libelf: %s", elf_errmsg(-1));
+        raw->d_buf = data->d_buf = (void *)bytes.data;
+        raw->d_size = data->d_size = bytes.size;
     }
-    if (!ok)
-        return FAIL(error, ERROR_SYSTEM, "libelf: %s", elf_errmsg(-1));
     file->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
     return file->dwarf || FAIL(error, ERROR_BAD_FILE, "unusable DWARF: %s", dwarf_errmsg(-1));
 }
@@ -115,6 +127,7 @@ bool dwarf_file_open(struct dwarf_file *file, struct error *error) {
 void dwarf_file_deinit(struct dwarf_file *file) {
     dwarf_end(file->dwarf);
     elf_end(file->elf);
+    g_free(file->shell);
     for (size_t i = 0; i < DWARF_SECTION_COUNT; i++)
         section_contents_deinit(&file->sections[i]);
     *file = (struct dwarf_file){0};

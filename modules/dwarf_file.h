@@ -25,6 +25,7 @@ enum dwarf_section {
 struct dwarf_file {
     struct section_contents sections[DWARF_SECTION_COUNT];
     struct data_format format;
+    struct shell *shell; /* The bytes of `elf`. */
     Elf *elf;
     Dwarf *dwarf;
 };
