@@ -7,6 +7,7 @@ enum {
         64, /* Threads whose stacks are copied at once; they stay in the processor's cache. */
     MAX_ROUNDS = 16,
     CONSISTENT_ROUNDS = 4,
+    PROMPT_PASSES = 4,
     /* The delay doubles: another tracer that has a thread may itself be waiting for a processor. */
     FIRST_DELAY_US = 500,
     MAX_DELAY_US = 32000,
@@ -107,7 +108,12 @@ static void take_separately(struct capture *capture) {
         for (size_t first = 0; first < capture->count; first += BATCH_SIZE) {
             struct shot *batch = capture->shots + first;
             size_t count = MIN(BATCH_SIZE, capture->count - first);
-            while (any_shot(batch, count, false)) {
+            for (int pass = 0; any_shot(batch, count, false); pass++) {
+                /* A thread seen running is stopped soon, before it is deep in some wait. */
+                if (pass >= PROMPT_PASSES && any_shot(capture->shots, capture->count, true))
+                    break;
+                if (pass >= PROMPT_PASSES) /* The thread that we wait for may need our processor. */
+                    g_usleep(1);
                 shots_glimpse(batch, count);
                 shots_walk(batch, count);
                 arena_reset(&capture->shoot.copies);

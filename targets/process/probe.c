@@ -91,7 +91,7 @@ static bool parse_syscall(struct probe *probe, char *text) {
     const struct arch *arch = probe->arch;
     struct registers *registers = &probe->registers;
     char *next;
-    long number = probe->syscall_number = strtol(text, &next, 10);
+    long number = strtol(text, &next, 10);
     if (next == text)
         return false;
     for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++)
@@ -99,6 +99,7 @@ static bool parse_syscall(struct probe *probe, char *text) {
                       word_wrap(arch->format, strtoull(next, &next, 16)));
     registers_set(registers, arch->sp_slot, strtoull(next, &next, 16));
     registers_set(registers, arch->pc_slot, strtoull(next, &next, 16));
+    probe->stop_effect = arch_stop_effect(arch, number, registers);
     return true;
 }
 
@@ -148,11 +149,9 @@ bool probe_confirm(struct probe *probe) {
     return false;
 }
 
-bool probe_is_in_timed_wait(const struct probe *probe) {
-    enum stop_effect effect =
-        arch_stop_effect(probe->arch, probe->syscall_number, &probe->registers);
-    if (effect != STOP_RESETS_SOCKET_TIMEOUT)
-        return effect == STOP_RESETS_TIMEOUT;
+bool probe_would_notice_stop(const struct probe *probe) {
+    if (probe->stop_effect != STOP_RESETS_SOCKET_TIMEOUT)
+        return probe->stop_effect >= STOP_RESETS_TIMEOUT;
     char path[48];
     snprintf(path, sizeof path, "task/%d/fd/%d", probe->tid,
              (int)probe->registers.values[probe->arch->syscalls.argument_slots[0]]);

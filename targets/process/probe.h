@@ -35,9 +35,9 @@ struct probe {
     char mark[PROBE_MARK_SIZE];
     bool has_fresh_mark; /* The mark was read last, and had changed. */
     struct task_stat stat;
-    struct registers registers; /* None known unless it was blocked at `mark`. */
-    long syscall_number;
-    const struct arch *arch; /* Of `registers`. */
+    struct registers registers;   /* None known unless it was blocked at `mark`. */
+    enum stop_effect stop_effect; /* On the call that it was last seen blocked in. */
+    const struct arch *arch;      /* Of `registers`. */
 };
 
 void probe_init(struct probe *probe, int process, int tid);
@@ -50,8 +50,8 @@ enum sighting probe_look(struct probe *probe, const struct arch *arch);
 /* True if the thread has not run since its registers were read. */
 bool probe_confirm(struct probe *probe);
 
-/* Whether a stop would break the call that the thread is blocked in, or restart its timeout. */
-bool probe_is_in_timed_wait(const struct probe *probe);
+/* Whether a stop could cut short the call that the thread is blocked in, or restart its timeout. */
+bool probe_would_notice_stop(const struct probe *probe);
 
 /* Lets all probes together keep this many files open. Without it, they keep none. */
 void probe_allow_open_files(size_t count);

@@ -10,6 +10,7 @@ enum {
     SMALLEST_PAGE = 4096,
     MAX_LOOKS = 4,
     MAX_REFUSALS = 10,
+    TRANSFER_PATIENCE_US = 20000,
 };
 
 void shot_give_up(struct shot *shot, const char *message) {
@@ -59,8 +60,8 @@ static void remember_size(struct shot *shot) {
         shot->known->stack_size = MIN(size + 512, size + -(start + size) % SMALLEST_PAGE);
 }
 
-/* More registers are not worth breaking a wait with a timeout for, if the stack is whole without
- * them. A frame whose size is set at run time has then been got past by a scan. */
+/* More registers are not worth breaking a timed wait or a transfer for, if the stack is whole
+ * without them. A frame whose size is set at run time has then been got past by a scan. */
 static bool is_worth_stop(const struct shot *shot) {
     const struct stack *stack = &shot->thread->stack;
     if (shot->is_from_stop ||
@@ -69,7 +70,7 @@ static bool is_worth_stop(const struct shot *shot) {
     bool is_whole = stack->end == END_OUTERMOST || stack->end == END_LIMIT;
     for (size_t i = 0; i < stack->count; i++)
         is_whole &= !stack->frames[i].follows_gap;
-    return (stack->lacked_register && !is_whole) || !probe_is_in_timed_wait(&shot->known->probe);
+    return (stack->lacked_register && !is_whole) || !probe_would_notice_stop(&shot->known->probe);
 }
 
 void shots_walk(struct shot *shots, size_t count) {
@@ -103,6 +104,21 @@ static bool take_registers(struct shot *shot, const struct tracee *tracee) {
     return true;
 }
 
+/* A thread that last blocked in a transfer is likely to be in it still, moving the next part, and
+ * to block again soon. If it does not, it is taken to have gone on to other work. */
+static bool awaits_transfer(struct shot *shot) {
+    struct probe *probe = &shot->known->probe;
+    if (probe->stop_effect != STOP_CUTS_TRANSFER || shot->shoot->request->is_consistent)
+        return false;
+    int64_t now = g_get_monotonic_time();
+    if (!shot->waiting_since)
+        shot->waiting_since = now;
+    if (now - shot->waiting_since < TRANSFER_PATIENCE_US)
+        return true;
+    probe->stop_effect = STOP_GOES_UNNOTICED;
+    return false;
+}
+
 /* True if the thread is blocked. */
 static bool look(struct shot *shot) {
     struct probe *probe = &shot->known->probe;
@@ -115,7 +131,7 @@ static bool look(struct shot *shot) {
     else if (sighting == SEEN_EXITED)
         shot_give_up(shot, "the thread has exited");
     else if (sighting != SEEN_BLOCKED)
-        shot->needs_stop = true;
+        shot->needs_stop = sighting == SEEN_HIDDEN || !awaits_transfer(shot);
     return sighting == SEEN_BLOCKED;
 }
 
@@ -141,7 +157,7 @@ static void confirm(struct shot *shot) {
     shot->state = SHOT_WANTED;
     /* The first look may have been at what an earlier request saw, long ago. */
     shot->has_run |= ++shot->looks > 1;
-    shot->needs_stop = shot->looks >= MAX_LOOKS;
+    shot->needs_stop = shot->looks >= MAX_LOOKS && !awaits_transfer(shot);
 }
 
 void shots_glimpse(struct shot *shots, size_t count) {

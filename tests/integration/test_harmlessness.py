@@ -52,6 +52,25 @@ def test_a_call_that_a_stop_breaks_is_restarted(witness, client):
     assert seen(program)["interruptions"] == 0
 
 
+@pytest.mark.parametrize("role", ["pipe", "socket", "waitall"])
+def test_a_blocked_transfer_is_not_cut_short_for_more_registers(witness, client, role):
+    program = witness(role).wait_until_blocked()
+    thread = thread_named(client.call("stacks", pid=program.pid, registers=True), role)
+    assert thread["end"] == {"reason": "outermost"}
+    assert seen(program.wait_until_blocked())["interruptions"] == 0
+
+
+def test_a_thread_that_has_left_its_transfer_for_good_is_still_taken(witness, client):
+    program = witness("pipe-spinner").wait_until_blocked()
+    target = client.attach(program.pid)
+    assert thread_named(client.call("stacks", target=target), "pipe-spinner")["state"] == "sleeping"
+    client.call("pause", target=target)  # This ends the write.
+    client.call("resume", target=target)
+    wait_until(lambda: seen(program)["laps"])
+    thread = thread_named(client.call("stacks", target=target), "pipe-spinner")
+    assert (thread["state"], thread["end"]) == ("running", {"reason": "outermost"})
+
+
 def test_a_busy_event_loop_sees_no_eintr(witness, client):
     program = witness(*["epoll-brief"] * 8)
     target = client.attach(program.pid)

@@ -1,12 +1,13 @@
 /* Threads that would notice being disturbed. Each argument starts one, named after it. For each
  * line of input, prints what they have seen, as JSON. The line "finish" first ends the signalling.
- */
+ * A transfer that is cut short counts as an interruption. */
 #include "common.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
+#include <sys/socket.h>
 
 static atomic_long interruptions, timeouts, sent, received, laps;
 static atomic_int is_finishing;
@@ -47,6 +48,36 @@ static void *spin(void *unused) {
     return unused;
 }
 
+static char block[1 << 20];
+
+static void *fill_pipe(void *unused) {
+    int ends[2];
+    while (forever && pipe(ends) == 0)
+        interruptions += write(ends[1], block, sizeof block) != sizeof block;
+    return unused;
+}
+
+static void *fill_socket(void *unused) {
+    int ends[2];
+    while (forever && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0)
+        interruptions += send(ends[1], block, sizeof block, 0) != sizeof block;
+    return unused;
+}
+
+static void *await_rest(void *unused) {
+    int ends[2];
+    while (forever && socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 && write(ends[1], "", 1) == 1)
+        interruptions += recv(ends[0], block, 2, MSG_WAITALL) != 2;
+    return unused;
+}
+
+static void *fill_pipe_then_spin(void *unused) {
+    int ends[2];
+    if (pipe(ends) == 0 && write(ends[1], block, sizeof block) > 0)
+        spin(unused);
+    return unused;
+}
+
 int main(int count, char **arguments) {
     static const struct {
         const char *name;
@@ -59,6 +90,10 @@ int main(int count, char **arguments) {
         {"sigwait", wait_for_signal},
         {"signaller", signal_self},
         {"spinner", spin},
+        {"pipe", fill_pipe},
+        {"socket", fill_socket},
+        {"waitall", await_rest},
+        {"pipe-spinner", fill_pipe_then_spin},
     };
     signal(SIGRTMIN, on_signal);
     pthread_t signaller = 0;

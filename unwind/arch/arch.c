@@ -1,5 +1,7 @@
 #include "unwind/arch/arch.h"
 
+#include <sys/socket.h>
+
 extern const struct arch arch_x86_64;
 extern const struct arch arch_i386;
 
@@ -45,6 +47,9 @@ enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_numbe
         bool is_endless = call->timeout == TIMEOUT_NEVER ||
                           (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
                           (call->timeout == TIMEOUT_POINTER && timeout == 0);
+        if (call->timeout == TRANSFER_ALWAYS ||
+            (call->timeout == TRANSFER_IF_WAITALL && timeout & MSG_WAITALL))
+            return STOP_CUTS_TRANSFER;
         if (call->timeout == TIMEOUT_IF_SOCKET)
             return STOP_RESETS_SOCKET_TIMEOUT;
         return is_endless ? STOP_NEEDS_RESTART : STOP_RESETS_TIMEOUT;

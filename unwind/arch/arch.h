@@ -28,6 +28,8 @@ struct fragile_syscall {
         TIMEOUT_POINTER,      /* None if the argument is null. */
         TIMEOUT_ON_SOCKET,    /* It may be set on the socket. */
         TIMEOUT_IF_SOCKET,    /* Likewise, if the argument is the descriptor of one. */
+        TRANSFER_ALWAYS,      /* As on a socket; and it returns early if it has moved some bytes. */
+        TRANSFER_IF_WAITALL,  /* Likewise, if the argument has MSG_WAITALL. */
     } timeout;
     int timeout_argument;
 };
@@ -111,6 +113,7 @@ enum stop_effect {
     STOP_NEEDS_RESTART,
     STOP_RESETS_TIMEOUT,        /* It needs a restart, which starts its timeout afresh. */
     STOP_RESETS_SOCKET_TIMEOUT, /* So it does, if the first argument is a socket. */
+    STOP_CUTS_TRANSFER,         /* So it may; or the call returns a short count. */
 };
 
 /* What a stop does to a thread that is blocked in this system call, with these arguments. */

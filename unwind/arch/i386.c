@@ -29,18 +29,22 @@ static const struct fragile_syscall fragile_syscalls[] = {
     {247, TIMEOUT_POINTER, 4},      /* io_getevents */
     {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
     {3, TIMEOUT_IF_SOCKET, 0},      /* read */
-    {4, TIMEOUT_IF_SOCKET, 0},      /* write */
+    {4, TRANSFER_ALWAYS, 0},        /* write */
     {145, TIMEOUT_IF_SOCKET, 0},    /* readv */
-    {146, TIMEOUT_IF_SOCKET, 0},    /* writev */
+    {146, TRANSFER_ALWAYS, 0},      /* writev */
     {102, TIMEOUT_ON_SOCKET, 0},    /* socketcall */
     {362, TIMEOUT_ON_SOCKET, 0},    /* connect */
     {364, TIMEOUT_ON_SOCKET, 0},    /* accept4 */
-    {369, TIMEOUT_ON_SOCKET, 0},    /* sendto */
-    {370, TIMEOUT_ON_SOCKET, 0},    /* sendmsg */
-    {371, TIMEOUT_ON_SOCKET, 0},    /* recvfrom */
-    {372, TIMEOUT_ON_SOCKET, 0},    /* recvmsg */
+    {369, TRANSFER_ALWAYS, 0},      /* sendto */
+    {370, TRANSFER_ALWAYS, 0},      /* sendmsg */
+    {371, TRANSFER_IF_WAITALL, 3},  /* recvfrom */
+    {372, TRANSFER_IF_WAITALL, 2},  /* recvmsg */
     {337, TIMEOUT_ON_SOCKET, 0},    /* recvmmsg */
-    {345, TIMEOUT_ON_SOCKET, 0},    /* sendmmsg */
+    {345, TRANSFER_ALWAYS, 0},      /* sendmmsg */
+    {187, TRANSFER_ALWAYS, 0},      /* sendfile */
+    {239, TRANSFER_ALWAYS, 0},      /* sendfile64 */
+    {313, TRANSFER_ALWAYS, 0},      /* splice */
+    {379, TRANSFER_ALWAYS, 0},      /* pwritev2 */
 };
 
 /* After the four segment registers. The two gaps are the trap number and its error code. */

@@ -38,18 +38,21 @@ static const struct fragile_syscall fragile_syscalls[] = {
     {208, TIMEOUT_POINTER, 4},      /* io_getevents */
     {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
     {0, TIMEOUT_IF_SOCKET, 0},      /* read */
-    {1, TIMEOUT_IF_SOCKET, 0},      /* write */
+    {1, TRANSFER_ALWAYS, 0},        /* write */
     {19, TIMEOUT_IF_SOCKET, 0},     /* readv */
-    {20, TIMEOUT_IF_SOCKET, 0},     /* writev */
+    {20, TRANSFER_ALWAYS, 0},       /* writev */
     {42, TIMEOUT_ON_SOCKET, 0},     /* connect */
     {43, TIMEOUT_ON_SOCKET, 0},     /* accept */
     {288, TIMEOUT_ON_SOCKET, 0},    /* accept4 */
-    {44, TIMEOUT_ON_SOCKET, 0},     /* sendto */
-    {45, TIMEOUT_ON_SOCKET, 0},     /* recvfrom */
-    {46, TIMEOUT_ON_SOCKET, 0},     /* sendmsg */
-    {47, TIMEOUT_ON_SOCKET, 0},     /* recvmsg */
+    {44, TRANSFER_ALWAYS, 0},       /* sendto */
+    {45, TRANSFER_IF_WAITALL, 3},   /* recvfrom */
+    {46, TRANSFER_ALWAYS, 0},       /* sendmsg */
+    {47, TRANSFER_IF_WAITALL, 2},   /* recvmsg */
     {299, TIMEOUT_ON_SOCKET, 0},    /* recvmmsg */
-    {307, TIMEOUT_ON_SOCKET, 0},    /* sendmmsg */
+    {307, TRANSFER_ALWAYS, 0},      /* sendmmsg */
+    {40, TRANSFER_ALWAYS, 0},       /* sendfile */
+    {275, TRANSFER_ALWAYS, 0},      /* splice */
+    {328, TRANSFER_ALWAYS, 0},      /* pwritev2 */
 };
 
 static const int8_t sigcontext[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
