@@ -141,6 +141,7 @@ static bool find_registers(struct shot *shot) {
         control_paused_thread(shot->shoot->process->control, shot->thread->tid);
     if (paused && shot->state == SHOT_WANTED) {
         shot->needs_stop = false;
+        shot->thread->state = THREAD_TRACED; /* The look may be from before the pause. */
         return take_registers(shot, paused);
     }
     if (is_blocked) {

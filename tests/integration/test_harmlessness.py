@@ -186,6 +186,14 @@ def test_a_process_stays_paused_until_every_client_has_resumed_it(witness, serve
     assert_runs_freely(program)
 
 
+def test_a_thread_that_was_last_seen_asleep_is_shown_as_paused(witness, client):
+    target = client.attach(witness("epoll").wait_until_blocked().pid)
+    for method, state in ("resume", "sleeping"), ("pause", "paused"):
+        client.call(method, target=target)
+        threads = client.call("stacks", target=target)["threads"]
+        assert {thread["state"] for thread in threads} == {state}
+
+
 def test_the_parent_learns_of_a_death_during_a_pause(witness, client):
     program = witness("spinner")
     client.call("pause", target=client.attach(program.pid))
