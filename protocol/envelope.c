@@ -1,7 +1,21 @@
 #include "protocol/envelope.h"
 
+/* cJSON would end a string there, and so take "/a\u0000b" for the path "/a". */
+static bool has_nul(const char *text, size_t size) {
+    static const char escape[] = "\\u0000";
+    for (size_t i = 0; i < size; i += text[i] == '\\' ? 2 : 1) {
+        if (!text[i] || (size - i >= strlen(escape) && !memcmp(text + i, escape, strlen(escape))))
+            return true;
+    }
+    return false;
+}
+
 cJSON *envelope_parse(struct bytes text, struct error *error) {
     const char *start = (const char *)text.data;
+    if (has_nul(start, text.size)) {
+        error_format(error, ERROR_PARSE, "a message may not hold the character U+0000");
+        return NULL;
+    }
     const char *end = start;
     cJSON *value = cJSON_ParseWithLengthOpts(start, text.size, &end, false);
     while (value && end < start + text.size && g_ascii_isspace(*end))
