@@ -62,7 +62,10 @@ static bool list_threads(struct capture *capture, struct error *error) {
         g_array_append_val(capture->tids, tid);
     else if (!procfs_list_threads(process->directory, capture->tids))
         return process_explain_loss(process, error);
-    update_known_threads(process, capture->tids, tid != 0);
+    /* A client that asks for one thread at a time never shows us which of the others have gone. */
+    bool keeps_others =
+        tid != 0 && process->threads->len <= 2 * procfs_count_threads(process->directory);
+    update_known_threads(process, capture->tids, keeps_others);
     return true;
 }
 

@@ -26,6 +26,16 @@ def test_threads_that_come_and_go_never_cost_the_others(start, build, client):
     assert program.ask("") == "alive"
 
 
+def test_asking_for_one_thread_at_a_time_hoards_no_descriptors(start, build, server, client):
+    program = start(build("restless.c"), "calm")
+    target = client.attach(program.pid)
+    counts = []
+    for _ in range(100):
+        client.call("frames", target=target, tid=int(program.ask("replace")), symbols="none")
+        counts.append(len(os.listdir(f"/proc/{server.process.pid}/fd")))
+    assert max(counts) - counts[0] < 50
+
+
 def test_a_process_that_execs_while_it_is_being_stopped_goes_on(start, build, client):
     program = start(build("restless.c"), "exec")
     target = client.attach(program.pid)

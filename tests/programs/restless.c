@@ -1,4 +1,5 @@
-/* A process that will not hold still. It answers each line of input with "alive".
+/* A process that will not hold still. It answers each line of input with "alive", except that
+ * "replace" ends the thread that it last started, starts another, and prints that one's id.
  *
  *   threads   short-lived threads come and go; the line "starters" asks who starts them
  *   exec      a thread other than the leader execs this program again and again, amid busy ones
@@ -56,6 +57,19 @@ static void *relay(void *own) {
     return NULL;
 }
 
+static void *announce_and_sleep(void *unused) {
+    printf("%d\n", gettid());
+    sleep_forever();
+    return unused;
+}
+
+static void replace_thread(void) {
+    static pthread_t thread;
+    if (thread && pthread_cancel(thread) == 0)
+        pthread_join(thread, NULL);
+    thread = start_thread_named("successor", announce_and_sleep, NULL);
+}
+
 int main(int count, char **arguments) {
     if (count == 2)
         puts("ready");
@@ -76,6 +90,8 @@ int main(int count, char **arguments) {
     for (const char *command; (command = next_command());) {
         if (strcmp(command, "starters") == 0)
             printf("%d %d\n", starters[0], starters[1]);
+        else if (strcmp(command, "replace") == 0)
+            replace_thread();
         else
             puts("alive");
     }
