@@ -205,6 +205,12 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
     const struct region *region = &mapping->region;
     drop_module(mapping);
     faults_deinit(&mapping->faults);
+    if (source->find_module) {
+        struct module_handle *handle = source->find_module(source, region);
+        if (handle)
+            offer(&resolver, region, handle);
+        return;
+    }
     if (region->inode != 0 && offer_files(&resolver, region))
         return;
     if ((region->inode != 0 || strcmp(region->path, "[vdso]") == 0) &&

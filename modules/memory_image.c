@@ -19,12 +19,16 @@ static uint64_t loaded_file_size(const struct elf_image *headers) {
 }
 
 /* Read-only segments and the dynamic section say all that we need, and hold no live data. */
+bool memory_image_needs(const struct elf_segment *segment) {
+    bool is_data = (segment->flags & (PF_W | PF_X)) == PF_W;
+    return segment->type == PT_DYNAMIC || (segment->type == PT_LOAD && !is_data);
+}
+
 static void copy_segments(const struct elf_image *headers, struct reader *memory,
                           uint64_t load_bias, uint8_t *out) {
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
-        bool is_data = (segment->flags & (PF_W | PF_X)) == PF_W;
-        if (segment->type == PT_DYNAMIC || (segment->type == PT_LOAD && !is_data))
+        if (memory_image_needs(segment))
             memory->read(memory, load_bias + segment->elf_address, out + segment->file_offset,
                          segment->file_size);
     }

@@ -8,3 +8,6 @@
 /* The ELF header is at `runtime_address`, in a mapping of `mapped_size` bytes. */
 struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_address,
                                       uint64_t mapped_size, struct error *error);
+
+/* Whether a segment is among those that are copied. */
+bool memory_image_needs(const struct elf_segment *segment);

@@ -142,8 +142,27 @@ struct module_handle *module_cache_add(struct module_cache *cache, struct elf_im
                                        const struct file_search *search) {
     g_autofree char *digest =
         g_compute_checksum_for_data(G_CHECKSUM_SHA1, image->bytes.data, image->bytes.size);
-    g_autoptr(GBytes) key = key_create(digest, strlen(digest), search);
+    return module_cache_add_named(cache, digest, image, search);
+}
+
+struct module_handle *module_cache_add_named(struct module_cache *cache, const char *name,
+                                             struct elf_image *image,
+                                             const struct file_search *search) {
+    g_autoptr(GBytes) key = key_create(name, strlen(name) + 1, search);
     return add(cache, key, image);
+}
+
+struct module_handle *module_cache_find_named(struct module_cache *cache, const char *name,
+                                              const struct file_search *search) {
+    g_autoptr(GBytes) key = key_create(name, strlen(name) + 1, search);
+    SCOPED_LOCK(&cache->lock);
+    return find(cache, key);
+}
+
+struct module_handle *module_handle_share(struct module_handle *handle) {
+    SCOPED_LOCK(&handle->cache->lock);
+    handle->handles++;
+    return handle;
 }
 
 void module_handle_release(struct module_handle *handle) {

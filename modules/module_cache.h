@@ -38,6 +38,16 @@ struct module_handle *module_cache_open(struct module_cache *cache, int descript
 struct module_handle *module_cache_add(struct module_cache *cache, struct elf_image *image,
                                        const struct file_search *search);
 
+/* For copies that are costly to make: the caller names one, and can later ask for it by that name.
+ * The search gives NULL if it is not there. */
+struct module_handle *module_cache_add_named(struct module_cache *cache, const char *name,
+                                             struct elf_image *image,
+                                             const struct file_search *search);
+struct module_handle *module_cache_find_named(struct module_cache *cache, const char *name,
+                                              const struct file_search *search);
+
+/* Another handle on the same module, to be released like the first. */
+struct module_handle *module_handle_share(struct module_handle *handle);
 void module_handle_release(struct module_handle *handle);
 const struct elf_image *module_handle_image(const struct module_handle *handle);
 
