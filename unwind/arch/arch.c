@@ -16,6 +16,14 @@ const struct arch *arch_for_elf(uint16_t machine, struct data_format format) {
     return NULL;
 }
 
+const struct arch *arch_for_stub(const char *name) {
+    for (const struct arch *const *arch = architectures; *arch; arch++) {
+        if (g_strv_contains((*arch)->stub.names, name))
+            return *arch;
+    }
+    return NULL;
+}
+
 const struct arch *arch_for_prstatus(size_t size) {
     for (const struct arch *const *arch = architectures; *arch; arch++) {
         if ((*arch)->prstatus_size == size)

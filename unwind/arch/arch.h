@@ -70,6 +70,13 @@ struct fiber_base {
     int16_t pattern[8]; /* Bytes; -1 matches any. */
 };
 
+/* How stubs of the GDB remote protocol present the architecture. */
+struct stub_layout {
+    const char *const *names; /* In target.xml. Ends with NULL. */
+    const int8_t *slots;      /* Of the first words of a "g" reply that no target.xml describes. */
+    size_t slot_count;
+};
+
 struct arch {
     const char *name;
     uint16_t elf_machine;
@@ -93,6 +100,7 @@ struct arch {
     const struct fiber_base *fiber_bases;
     size_t fiber_base_count;
     struct syscall_convention syscalls;
+    struct stub_layout stub;
     plt_decoder *decode_plt;
 };
 
@@ -101,6 +109,9 @@ extern const struct arch *const architectures[];
 
 /* NULL if there is no such architecture. */
 const struct arch *arch_for_elf(uint16_t machine, struct data_format format);
+
+/* The one that a stub's target.xml names so. */
+const struct arch *arch_for_stub(const char *name);
 
 /* The one whose NT_PRSTATUS register set has this size. */
 const struct arch *arch_for_prstatus(size_t size);

@@ -62,6 +62,9 @@ static const struct fiber_base fiber_bases[] = {
     {1, 7, {0x90, 0xe8, -1, -1, -1, -1, 0x90}}, /* Go's goexit: nop; call; nop */
 };
 
+static const char *const stub_names[] = {"i386", "i686", NULL};
+static const int8_t stub_slots[] = {EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP};
+
 const struct arch arch_i386 = {
     .name = "i386",
     .elf_machine = EM_386,
@@ -91,5 +94,6 @@ const struct arch arch_i386 = {
                  .number_index = 11,
                  .fragile = fragile_syscalls,
                  .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+    .stub = {stub_names, stub_slots, G_N_ELEMENTS(stub_slots)},
     .decode_plt = x86_decode_plt,
 };

@@ -70,6 +70,10 @@ static const struct fiber_base fiber_bases[] = {
     {1, 7, {0x90, 0xe8, -1, -1, -1, -1, 0x90}},   /* Go's goexit: nop; call; nop */
 };
 
+static const char *const stub_names[] = {"i386:x86-64", "x86_64", NULL};
+static const int8_t stub_slots[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, R8,
+                                    R9,  R10, R11, R12, R13, R14, R15, RIP};
+
 const struct arch arch_x86_64 = {
     .name = "x86_64",
     .elf_machine = EM_X86_64,
@@ -98,5 +102,6 @@ const struct arch arch_x86_64 = {
                  .number_index = 15,
                  .fragile = fragile_syscalls,
                  .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+    .stub = {stub_names, stub_slots, G_N_ELEMENTS(stub_slots)},
     .decode_plt = x86_decode_plt,
 };
