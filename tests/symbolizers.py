@@ -11,7 +11,7 @@ from typing import Callable
 from harness import PROGRAMS, Json, compile_program, run
 
 GLIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
-PYTHON = Path("/usr/bin/python3.11d")
+PYTHON = Path("/usr/bin/python3-dbg").resolve()
 
 
 def build_cpp(directory: Path) -> Path:
@@ -26,7 +26,7 @@ def build_rust(directory: Path, *flags: str) -> Path:
 
 SUBJECTS: dict[str, Callable[[Path], Path]] = {
     "glibc": lambda _: GLIBC,
-    "python3.11d": lambda _: PYTHON,
+    "python3-dbg": lambda _: PYTHON,
     "C++": build_cpp,
     "Rust": build_rust,
 }

@@ -6,7 +6,7 @@ from corpus import compile_sample, judge, share
 from harness import Json
 
 # Path, and which functions to take: every one, or every nth of a large binary.
-DEBIAN = [("/usr/bin/bash", 1), ("/usr/bin/perl", 3), ("/usr/bin/python3.11", 3),
+DEBIAN = [("/usr/bin/bash", 1), ("/usr/bin/perl", 3), ("/usr/bin/python3", 3),
           ("/usr/lib/x86_64-linux-gnu/libc.so.6", 1), ("/usr/lib32/libc.so.6", 1),
           ("/usr/lib/x86_64-linux-gnu/libstdc++.so.6", 1), ("/usr/lib32/libstdc++.so.6", 1),
           ("/usr/bin/rg", 5)]

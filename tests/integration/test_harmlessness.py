@@ -38,7 +38,8 @@ def test_blocked_threads_are_never_woken(start, build, client, options, flags):
     target = client.attach(program.pid)
     for _ in range(WALKS):
         stacks = client.call("stacks", target=target, **options)
-        assert functions(thread_named(stacks, "epoll"))[:2] == ["epoll_wait", "wait_for_events"]
+        names = functions(thread_named(stacks, "epoll"))
+        assert names[names.index("epoll_wait") + 1] == "wait_for_events"
     assert task_status(program.pid, "voluntary_ctxt_switches") == switches
     assert seen(program)["interruptions"] == 0
 

@@ -32,8 +32,9 @@ def test_start_and_count_give_every_slice_of_a_stack(walk):
 def test_each_symbol_level_adds_to_the_one_before(walk):
     none, names, full = (walk(symbols=level) for level in ("none", "names", "full"))
     assert addresses(none) == addresses(names) == addresses(full)
-    assert set(none["frames"][2]) == {"pc", "sp", "method", "module", "offset"}
-    assert names["frames"][2] == none["frames"][2] | {"function": "middle"}
+    index = functions(names).index("middle")
+    assert set(none["frames"][index]) == {"pc", "sp", "method", "module", "offset"}
+    assert names["frames"][index] == none["frames"][index] | {"function": "middle"}
     inlined, holder = full["frames"][functions(full).index("inlined"):][:2]
     assert (inlined["inline"], inlined["pc"], holder["function"]) == (True, holder["pc"], "outer")
     assert {"file", "line", "column"} < set(holder) and "inline" not in holder

@@ -27,6 +27,8 @@ def readelf_rows(path):
     initial_rows = {}
     for record in listing.split("\n\n"):
         title, *table = record.strip().split("\n")
+        if not re.search(" (CIE|FDE)", title):
+            continue
         rows = [(int(line[:16], 16), canonical(table[0], line[16:])) for line in table[1:]]
         if " CIE" in title:
             initial_rows[title[:8]] = rows[0][1] if rows else None
