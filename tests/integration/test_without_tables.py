@@ -31,7 +31,8 @@ def test_analysis_agrees_with_the_tables_of_debians_programs(directory, binary):
     ("gcc -O2", False), ("gcc -O2", True), ("gcc -O2 -m32", False), ("gcc -O2 -m32", True),
     ("clang -Os -static", True), ("clang -O2 -m32 -static", True), ("gcc -O0 -m32 -static", True),
     ("gcc -Os -static -fcf-protection", True), ("musl-gcc -O2 -static", False),
-    ("musl-gcc -O0 -static", True)])
+    ("musl-gcc -O0 -static", True), ("clang -O2 -static -mretpoline", True),
+    ("gcc -O2 -static -mindirect-branch=thunk -mfunction-return=thunk", True)])
 def test_a_walk_at_every_instruction_matches_a_shadow_stack(build, directory, how, is_wiped):
     compiler, *flags = how.split()
     program = build("unwind/varied.c", *flags, "-fstack-clash-protection", "-Wl,-z,lazy",
@@ -46,7 +47,7 @@ def test_a_walk_at_every_instruction_matches_a_shadow_stack(build, directory, ho
     assert counts["analysis" if is_wiped else "cfi"] > counts["steps"]
 
 
-@pytest.mark.parametrize("name", ["lua", "bash", "python", "stb-clang-i386"])
+@pytest.mark.parametrize("name", ["lua", "bash", "gawk", "stb-clang-i386"])
 def test_real_programs_with_wiped_tables_give_whole_stacks(client, directory, name):
     score = Score()
     for pid in instants(workload(name, directory), directory / "wiped", 40):

@@ -50,6 +50,14 @@ static struct registers read_registers(struct run *run) {
     return registers;
 }
 
+/* A retpoline's call is never returned from, and pushes the address of: pause; lfence */
+static bool is_retpoline_trap(const struct run *run, uint64_t address) {
+    static const uint8_t trap[] = {0xf3, 0x90, 0x0f, 0xae, 0xe8};
+    uint8_t code[sizeof trap] = {0};
+    process_memory_read(run->pid, address, code, sizeof code);
+    return memcmp(code, trap, sizeof trap) == 0;
+}
+
 static void update_shadows(struct run *run, const struct registers *before,
                            const struct registers *after, bool has_entered_handler) {
     size_t word = run->arch->format.word_size;
@@ -62,7 +70,8 @@ static void update_shadows(struct run *run, const struct registers *before,
            g_array_index(run->shadows, struct shadow, run->shadows->len - 1).sp <= sp)
         g_array_set_size(run->shadows, run->shadows->len - 1);
     bool has_called = sp == old_sp - word && top - old_pc <= LONGEST_CALL &&
-                      after->values[run->arch->pc_slot] - old_pc > LONGEST_CALL;
+                      after->values[run->arch->pc_slot] - old_pc > LONGEST_CALL &&
+                      !is_retpoline_trap(run, top);
     if (has_entered_handler)
         g_array_append_vals(run->shadows, &(struct shadow){old_pc, old_sp, *before}, 1);
     if (has_entered_handler || has_called)

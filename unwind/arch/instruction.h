@@ -19,7 +19,6 @@ struct effect {
         EFFECT_LOAD,     /* slot = the word at base + offset */
         EFFECT_STORE,    /* The word at base + offset = slot, which may be NO_SLOT for anything. */
         EFFECT_SUBTRACT, /* slot -= base */
-
     } kind;
     int slot;
     int base;

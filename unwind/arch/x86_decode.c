@@ -5,6 +5,7 @@
 enum {
     OPCODE_COMPARE = 0x39,
     PREFIX_WIDE = 0x48,
+    OPCODE_STORE = 0x89,
     OPCODE_MOVE = 0x8b,
     OPCODE_RETURN = 0xc3,
     OPCODE_INDIRECT = 0xff,
@@ -22,6 +23,17 @@ struct decoding {
     struct instruction *out;
     int word;
 };
+
+static bool decode_raw(struct decoding *decoding, uint64_t address) {
+    bool is_wide = decoding->word == 8;
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, is_wide ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
+                     is_wide ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
+    struct bytes code = decoding->viewer->view(decoding->viewer, address);
+    return code.size > 0 &&
+           ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size, &decoding->raw,
+                                               decoding->operands));
+}
 
 /* `number` is as the instruction encodes it. DWARF has them in another order on x86-64. */
 static int slot_of_number(const struct decoding *decoding, int number) {
@@ -51,6 +63,11 @@ static int memory_operand(const struct decoding *decoding, size_t index) {
         operand->type == ZYDIS_OPERAND_TYPE_MEMORY && operand->mem.index == ZYDIS_REGISTER_NONE &&
         operand->mem.segment != ZYDIS_REGISTER_FS && operand->mem.segment != ZYDIS_REGISTER_GS;
     return fits ? slot_of(decoding, operand->mem.base) : NO_SLOT;
+}
+
+static bool is_top_word(const struct decoding *decoding, size_t index) {
+    return memory_operand(decoding, index) == decoding->arch->sp_slot &&
+           decoding->operands[index].mem.disp.value == 0;
 }
 
 static bool is_immediate(const struct decoding *decoding, size_t index) {
@@ -182,14 +199,36 @@ static void describe_target(struct decoding *decoding) {
                                                  : TARGET_COMPUTED;
 }
 
+/* Whether the code at an address starts by popping or using the word at the top of the stack. */
+static bool takes_top_word(const struct decoding *decoding, uint64_t address) {
+    struct decoding next = *decoding;
+    return decode_raw(&next, address) && (next.raw.mnemonic == ZYDIS_MNEMONIC_POP ||
+                                          (next.raw.operand_count_visible == 2 &&
+                                           (is_top_word(&next, 0) || is_top_word(&next, 1))));
+}
+
+/* A retpoline calls over a trap for the branch predictor, to code that drops the address that was
+ * pushed or replaces it, and returns. So it is a jump that pushes a word. */
+static bool is_retpoline(const struct decoding *decoding, uint64_t return_address) {
+    static const uint8_t trap[] = {0xf3, 0x90, 0x0f, 0xae, 0xe8, 0xeb}; /* pause; lfence; jmp */
+    return code_is(decoding, return_address, trap, sizeof trap);
+}
+
 static void describe_call(struct decoding *decoding) {
     struct instruction *out = decoding->out;
     uint64_t next = out->address + out->size;
     describe_target(decoding);
     out->flow = FLOW_CALL;
-    if (out->target_kind == TARGET_DIRECT &&
-        out->target == next) { /* The next one pops its address. */
+    /* Code finds its own address this way. But a function may also end by calling the next one, as
+     * glibc's __stack_chk_fail does. */
+    if (out->target_kind == TARGET_DIRECT && out->target == next &&
+        takes_top_word(decoding, next)) {
         out->flow = FLOW_NEXT;
+        move_sp(decoding, -decoding->word);
+        return;
+    }
+    if (out->target_kind == TARGET_DIRECT && is_retpoline(decoding, next)) {
+        out->flow = FLOW_JUMP;
         move_sp(decoding, -decoding->word);
         return;
     }
@@ -244,13 +283,24 @@ static void describe_branch(struct decoding *decoding) {
         decoding, (compare.data[size - 1] >> 3 & 7) | (size == 3 && (compare.data[0] & 4) ? 8 : 0));
 }
 
-/* i386's lazy binder stores its result over a stack slot, reloads eax, and "returns" to that. */
+/* Whether the instruction before is `mov [sp], reg`, as at the end of a retpoline. */
+static bool follows_store_to_top(const struct decoding *decoding) {
+    size_t size = decoding->word == 8 ? 4 : 3;
+    struct bytes store = decoding->viewer->view(decoding->viewer, decoding->out->address - size);
+    return store.size >= size && (size == 3 || (store.data[0] & 0xfb) == PREFIX_WIDE) &&
+           store.data[size - 3] == OPCODE_STORE && (store.data[size - 2] & 0xc7) == 0x04 &&
+           store.data[size - 1] == 0x24;
+}
+
+/* A return to an address that was just stored is a tail call. i386's lazy binder stores its result
+ * over a stack slot, reloads eax, and "returns" to that. */
 static void describe_return(struct decoding *decoding) {
     static const uint8_t binder_end[] = {0x89, 0x04, 0x24, 0x8b, 0x44, 0x24, 0x04};
     struct instruction *out = decoding->out;
     int popped_size = is_immediate(decoding, 0) ? (int)decoding->operands[0].imm.value.u : 0;
-    if (popped_size > 0 &&
-        code_is(decoding, out->address - sizeof binder_end, binder_end, sizeof binder_end)) {
+    if (popped_size > 0
+            ? code_is(decoding, out->address - sizeof binder_end, binder_end, sizeof binder_end)
+            : follows_store_to_top(decoding)) {
         out->flow = FLOW_JUMP;
         out->target_kind = TARGET_SLOT;
         move_sp(decoding, decoding->word + popped_size);
@@ -302,16 +352,11 @@ bool x86_decode(const struct arch *arch, const struct code_viewer *viewer, uint6
     decoding.viewer = viewer;
     decoding.out = instruction;
     decoding.word = arch->format.word_size;
-    ZydisDecoder decoder;
-    ZydisDecoderInit(&decoder,
-                     decoding.word == 8 ? ZYDIS_MACHINE_MODE_LONG_64 : ZYDIS_MACHINE_MODE_LEGACY_32,
-                     decoding.word == 8 ? ZYDIS_STACK_WIDTH_64 : ZYDIS_STACK_WIDTH_32);
-    struct bytes code = viewer->view(viewer, address);
-    if (code.size == 0 || !ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data, code.size,
-                                                               &decoding.raw, decoding.operands)))
+    if (!decode_raw(&decoding, address))
         return false;
     *instruction = (struct instruction){.address = address, .size = decoding.raw.length};
-    if (code.size >= 2 && code.data[0] == 0 && code.data[1] == 0) { /* Zeros fill gaps in code. */
+    static const uint8_t filler[] = {0, 0}; /* Zeros fill gaps in code. */
+    if (decoding.raw.opcode == 0 && code_is(&decoding, address, filler, sizeof filler)) {
         *instruction =
             (struct instruction){address, .size = 1, .flow = FLOW_TRAP, .is_padding = true};
         return true;
