@@ -111,7 +111,6 @@ static void pass_call(struct explorer *explorer, struct path *path) {
 
 static void branch(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
-
     if (!was_visited(explorer, path, instruction->target)) {
         struct path *taken = g_memdup2(path, sizeof *path);
         taken->address = instruction->target;
@@ -127,7 +126,6 @@ static struct path *run(struct explorer *explorer, struct path *path) {
     machine_run(&path->machine, instruction);
     if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
         path->is_at_call = true;
-
         enqueue(explorer, path, DOUBT_KNOWN_CALL);
         return NULL;
     }
