@@ -54,6 +54,13 @@ bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller,
     return layout_is_known(&map->body) && (uint64_t)map->body.cfa[CFA_BY_SP].offset <= size;
 }
 
+bool call_makes_frame_of(struct walker *walker, const struct frame_state *caller, uint64_t size) {
+    const struct mapping *mapping;
+    const struct function_map *map = map_at(walker, find_target(walker, caller, true), &mapping);
+    return map && layout_has(&map->body, CFA_BY_SP) &&
+           (uint64_t)map->body.cfa[CFA_BY_SP].offset == size;
+}
+
 enum fit call_fit(struct walker *walker, const struct frame_state *callee,
                   const struct frame_state *caller, bool follows_slots, struct layout *layout) {
     if (layout)
@@ -80,15 +87,20 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
     return map->has_computed_jump ? FIT_UNLIKELY : FIT_NO;
 }
 
-static enum trial run_trial(struct walker *walker, const struct frame_state *state) {
+static bool ends_as_fiber(struct step step, const struct frame_state *callee) {
+    return step.outcome == STEP_ENDS_AT_ZERO ||
+           (step.outcome == STEP_OUTERMOST && callee->site && callee->site->base == BASE_OF_FIBER);
+}
+
+static enum trial run_trial(struct walker *walker, const struct frame_state *state,
+                            uint64_t *join_sp) {
     struct frame_state states[2] = {*state};
     size_t first_pointer_call = SIZE_MAX - START_UP_FRAMES;
     for (size_t count = 0; walker->search_budget > 0; count++, walker->search_budget--) {
         const struct frame_state *callee = &states[count % 2];
         struct frame_state *caller = &states[1 - count % 2];
         struct step step = step_to_caller(walker, ALL_METHODS, callee, caller, NULL);
-        if (step.outcome == STEP_ENDS_AT_ZERO ||
-            (step.outcome == STEP_OUTERMOST && callee->site && callee->site->base == BASE_OF_FIBER))
+        if (ends_as_fiber(step, callee))
             return TRIAL_FIBER_BASE;
         bool is_far = step.outcome == STEP_FOUND && caller->frame.is_after_call && count >= 2 &&
                       caller->frame.sp - state->frame.sp > TRIAL_DISTANCE;
@@ -101,17 +113,19 @@ static enum trial run_trial(struct walker *walker, const struct frame_state *sta
             caller->frame.is_after_call ? call_fit(walker, callee, caller, true, NULL) : FIT_YES;
         if (fit == FIT_NO)
             return TRIAL_MISFIT;
-        if (fit != FIT_YES)
-            first_pointer_call = MIN(first_pointer_call, count);
+        if (fit != FIT_YES && count < first_pointer_call) {
+            first_pointer_call = count;
+            *join_sp = caller->frame.sp;
+        }
     }
     return TRIAL_BROKEN_AT_ONCE;
 }
 
-enum trial try_callers(struct walker *walker, const struct frame_state *state) {
+enum trial try_callers(struct walker *walker, const struct frame_state *state, uint64_t *join_sp) {
     if (walker->is_on_trial)
         return TRIAL_THREAD_BASE; /* The trial that is under way will find out. */
     walker->is_on_trial = true;
-    enum trial outcome = run_trial(walker, state);
+    enum trial outcome = run_trial(walker, state, join_sp ? join_sp : &(uint64_t){0});
     walker->is_on_trial = false;
     return outcome;
 }
@@ -131,6 +145,18 @@ struct step step_by_certain_row(struct walker *walker, const struct frame_state 
     /* The last is by sp where there is a choice, and a frame pointer can be part of the damage. */
     for (size_t i = analysis->count; i-- > 0 && step.outcome > STEP_ENDS_AT_ZERO;) {
         if (analysis->candidates[i].trust == TRUST_CERTAIN)
+            step =
+                step_by_row(walker, analysis->candidates[i].row, METHOD_ANALYSIS, callee, caller);
+    }
+    return step;
+}
+
+struct step step_by_likely_row(struct walker *walker, const struct frame_state *callee,
+                               struct frame_state *caller) {
+    const struct analysis *analysis = state_analysis(walker, callee);
+    struct step step = step_by_certain_row(walker, callee, caller);
+    for (size_t i = 0; i < analysis->count && step.outcome > STEP_ENDS_AT_ZERO; i++) {
+        if (analysis->candidates[i].trust == TRUST_LIKELY)
             step =
                 step_by_row(walker, analysis->candidates[i].row, METHOD_ANALYSIS, callee, caller);
     }

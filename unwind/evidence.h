@@ -31,6 +31,9 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
  * from it. Its call cannot be live otherwise, if there are frames that far below it. */
 bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller, uint64_t size);
 
+/* Whether what the caller calls is seen to have a frame of just this size. */
+bool call_makes_frame_of(struct walker *walker, const struct frame_state *caller, uint64_t size);
+
 /* Where walking on from a frame leads. Stale frames in dead stack space often lead from one to the
  * next, but where they meet the live stack, the call there is to some other function. */
 enum trial {
@@ -43,10 +46,17 @@ enum trial {
     TRIAL_THREAD_BASE,
 };
 
-enum trial try_callers(struct walker *walker, const struct frame_state *state);
+/* If there is a call through a pointer on the way, `join_sp` is set to the sp of the first frame
+ * that makes one. It may be NULL. */
+enum trial try_callers(struct walker *walker, const struct frame_state *state, uint64_t *join_sp);
 
 const struct analysis *state_analysis(struct walker *walker, const struct frame_state *state);
 
 /* The step by a row that analysis is certain of, whatever return address it gives. */
 struct step step_by_certain_row(struct walker *walker, const struct frame_state *callee,
                                 struct frame_state *caller);
+
+/* The same, or else by the best row that is more than a guess. Code that runs into a call that
+ * never returns, such as the stack protector's, has no other kind. */
+struct step step_by_likely_row(struct walker *walker, const struct frame_state *callee,
+                               struct frame_state *caller);

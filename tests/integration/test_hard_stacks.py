@@ -63,6 +63,31 @@ def test_the_stack_is_picked_up_above_a_smashed_return_address(scene, name, word
     assert frame_of(thread, "outer")["method"] == "scan"
 
 
+@WORD_SIZES
+@pytest.mark.parametrize("level", ["-O2", "-O0"])
+def test_damage_is_seen_in_a_function_that_never_returns(scene, word, level):
+    thread = scene("smash_and_abort", word, level, "-static")
+    assert own(thread) == ["inner", "smash_and_abort", "outer", "main"]
+    assert gaps(thread) == ["outer"]
+    assert functions(thread)[-4:-2] == ["main", "__libc_start_call_main"]
+
+
+@WORD_SIZES
+def test_an_overflow_that_the_stack_protector_caught_shows_every_frame_that_is_left(scene, word):
+    thread = scene("overflow", word, "-fstack-protector-all", "-static")
+    *_, reporter, check, victim, outer, main = own(thread)
+    assert (reporter, victim, outer, main) == ("__fortify_fail", "overflow", "outer", "main")
+    assert check.startswith("__stack_chk_fail")
+    assert gaps(thread) == ["outer"]
+
+
+@WORD_SIZES
+def test_a_return_to_an_overwritten_address_skips_no_frame_unmarked(scene, word):
+    thread = scene("zero_return", word, "-fno-omit-frame-pointer")
+    assert own(thread)[-3:] == [None, "outer", "main"]
+    assert gaps(thread) == ["outer"]
+
+
 def test_a_scan_passes_over_stale_frames_in_dead_space(scene):
     thread = scene("opaque")
     assert own(thread) == ["inner", "opaque", *BOTTOM]

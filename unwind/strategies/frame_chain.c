@@ -33,10 +33,13 @@ struct step step_by_frame_chain(struct walker *walker, const struct frame_state 
         caller->frame.method = METHOD_FRAME_CHAIN;
         return STEP(FOUND);
     }
-    /* For the same reason, the chain ends at code that is seen to be built without it. */
+    /* A return to an overwritten address leaves the frame pointer of any frame above. */
+    if (!callee->site)
+        return STEP(NO_ANSWER);
+    /* The chain ends at code that is seen to be built without it, or it would skip that caller. */
     struct frame_state expected;
     bool has_expectation =
-        step_by_certain_row(walker, callee, &expected).outcome <= STEP_ENDS_AT_ZERO;
+        step_by_likely_row(walker, callee, &expected).outcome <= STEP_ENDS_AT_ZERO;
     struct step step = follow_link(walker, callee, caller);
     if (has_expectation && step.outcome != STEP_LACKS_REGISTER &&
         (step.outcome != STEP_FOUND || caller->frame.sp != expected.frame.sp))

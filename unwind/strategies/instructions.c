@@ -16,7 +16,7 @@ static enum verdict judge(struct walker *walker, enum candidate_trust trust,
     enum fit fit = call_fit(walker, callee, caller, trust == TRUST_GUESS, NULL);
     if (fit == FIT_YES || fit == FIT_NO)
         return fit == FIT_YES ? VERDICT_RIGHT : VERDICT_WRONG;
-    return trust == TRUST_LIKELY || try_callers(walker, caller) >= TRIAL_FIBER_BASE
+    return trust == TRUST_LIKELY || try_callers(walker, caller, NULL) >= TRIAL_FIBER_BASE
                ? VERDICT_POSSIBLE
                : VERDICT_WRONG;
 }
@@ -57,13 +57,6 @@ struct step step_by_analysis(struct walker *walker, const struct frame_state *ca
     for (size_t i = 0; i < analysis->count; i++)
         enter(&contest, analysis->candidates[i]);
     bool is_certain = analysis->count > 0 && analysis->candidates[0].trust == TRUST_CERTAIN;
-    if (contest.verdict == VERDICT_WRONG && callee->site && !is_certain) {
-        struct code code = state_code(walker, callee);
-        const struct cfi_row *learned =
-            code_recall(&code, NOTE_LEARNED_ROW, callee->site->instruction_address);
-        if (learned)
-            enter(&contest, (struct candidate){learned, TRUST_GUESS});
-    }
     /* A call through a null or wild pointer has made no frame yet, and nor has a bare jump. */
     if (contest.verdict == VERDICT_WRONG && !callee->frame.is_after_call && !is_certain) {
         struct cfi_row row;

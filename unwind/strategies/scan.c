@@ -13,8 +13,10 @@ enum {
 struct scan {
     struct walker *walker;
     const struct frame_state *callee;
-    uint64_t start;
-    bool is_past_damage;   /* The callee's own return address has been overwritten. */
+    uint64_t slot;        /* Where the callee's return address should be, or else its sp. */
+    bool is_slot_certain; /* If not, the return address may yet turn up elsewhere. */
+    bool is_slot_damaged;
+    uint64_t join_sp;      /* Of the last trial past damage; see try_callers. */
     bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
 };
 
@@ -33,32 +35,39 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
     if (!is_by_sp)
         registers_set(&callee.registers, layout->cfa[CFA_BY_FRAME].base,
                       caller->frame.sp - (uint64_t)row.cfa.offset);
-    uint64_t sp = caller->frame.sp;
-    if (step_by_row(walker, &row, is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN, &callee, caller)
-                .outcome != STEP_FOUND ||
-        caller->frame.sp != sp)
+    struct frame_state found;
+    enum frame_method method = is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN;
+    if (step_by_row(walker, &row, method, &callee, &found).outcome != STEP_FOUND ||
+        found.frame.sp != caller->frame.sp)
         return false;
-    struct code code = state_code(walker, scan->callee);
-    if (is_by_sp && !code_recall(&code, NOTE_LEARNED_ROW, callee.site->instruction_address))
-        code_remember(&code, NOTE_LEARNED_ROW, callee.site->instruction_address, &row,
-                      cfi_row_size(&row));
+    *caller = found;
     return true;
+}
+
+/* The next fiber's stack may lie just above, and is just as sound, so only a thread's will do. */
+static bool accept_past_damage(struct scan *scan, struct frame_state *caller) {
+    struct walker *walker = scan->walker;
+    caller->frame.follows_gap = true;
+    scan->join_sp = 0;
+    return caller->frame.sp > scan->slot &&
+           call_may_go_deeper(walker, caller, caller->frame.sp - scan->slot) &&
+           try_callers(walker, caller, &scan->join_sp) >= TRIAL_BY_POINTER;
 }
 
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
-    if (scan->is_past_damage && walker->is_on_trial)
-        return false;
-    if (scan->is_past_damage) /* The next fiber's stack may lie just above, and is just as sound. */
-        return call_may_go_deeper(walker, caller, caller->frame.sp - scan->start) &&
-               try_callers(walker, caller) >= TRIAL_BY_POINTER;
+    if (scan->is_slot_damaged && scan->is_slot_certain)
+        return accept_past_damage(scan, caller);
     struct layout layout;
     enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
-    if (fit == FIT_YES && !apply_layout(scan, &layout, caller))
-        return false;
-    if (caller->frame.method == METHOD_ANALYSIS)
+    bool is_laid_out = fit == FIT_YES && apply_layout(scan, &layout, caller);
+    if (is_laid_out && caller->frame.method == METHOD_ANALYSIS)
         return true;
-    enum trial trial = try_callers(walker, caller);
+    if (!is_laid_out && scan->is_slot_damaged)
+        return accept_past_damage(scan, caller);
+    if (!is_laid_out && fit == FIT_YES)
+        return false;
+    enum trial trial = try_callers(walker, caller, NULL);
     if (fit < FIT_MAYBE) {
         scan->has_passed_stack |= trial >= TRIAL_BY_POINTER;
         return false;
@@ -66,7 +75,9 @@ static bool accept(struct scan *scan, struct frame_state *caller) {
     if (fit == FIT_YES)
         return trial >= TRIAL_BROKEN_LATER;
     /* Once stale frames are known to be here, one call through a pointer is as good as the next.
-     * Only the last is surely live. */
+     * Only the last is surely live. But the run that was passed over may have been the live stack,
+     * above unseen damage. */
+    caller->frame.follows_gap = scan->has_passed_stack;
     return trial >= (scan->has_passed_stack ? TRIAL_THREAD_BASE : TRIAL_FIBER_BASE);
 }
 
@@ -88,11 +99,42 @@ static bool propose(struct scan *scan, uint64_t address, uint64_t pc, struct fra
            signal_frame_of(arch, site->syscall_number);
 }
 
-/* A sound run of frames that was passed over may have been the live stack, above unseen damage. */
-static bool may_have_skipped(const struct scan *scan, const struct frame_state *caller) {
-    return scan->is_past_damage ||
-           (scan->has_passed_stack &&
-            call_fit(scan->walker, scan->callee, caller, true, NULL) != FIT_YES);
+/* A function that realigns its stack may keep a copy of its return address beside its link. The
+ * caller's frame starts at the original, which the function's row leads to from there. */
+static void move_to_original(const struct scan *scan, uint64_t address,
+                             struct frame_state *caller) {
+    const struct arch *arch = scan->walker->arch;
+    struct frame_state callee = *scan->callee;
+    struct frame_state found;
+    registers_set(&callee.registers, arch->fp_slot, address - arch->frame_chain.return_offset);
+    if (step_by_likely_row(scan->walker, &callee, &found).outcome == STEP_FOUND &&
+        found.frame.pc == caller->frame.pc && found.frame.sp > caller->frame.sp) {
+        *caller = found;
+        caller->frame.method = METHOD_SCAN;
+    }
+}
+
+/* The lost frame's dead space may hold a stale run that joins the live stack at a call through a
+ * pointer. A call below that point whose callee fills the gap exactly is the live one. */
+static void prefer_exact_fit(struct scan *scan, struct frame_state *caller) {
+    struct walker *walker = scan->walker;
+    const struct arch *arch = walker->arch;
+    uint64_t gap_start = scan->slot + arch->calls.return_address_size;
+    uint64_t end = MIN(scan->join_sp, scan->slot + SCAN_DISTANCE);
+    struct frame_state rival;
+    uint64_t pc;
+    for (uint64_t address = caller->frame.sp - arch->calls.return_address_size;
+         address < end && walker->search_budget > 0 &&
+         reader_word(walker->memory, address, arch->format, &pc);
+         address += arch->format.word_size) {
+        walker->search_budget--;
+        if (propose(scan, address, pc, &rival) &&
+            call_makes_frame_of(walker, &rival, rival.frame.sp - gap_start) &&
+            accept_past_damage(scan, &rival)) {
+            *caller = rival;
+            return;
+        }
+    }
 }
 
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
@@ -102,14 +144,19 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
      */
     if (walker->is_on_trial && (callee->registers.known & SLOT_BIT(arch->fp_slot)))
         return STEP(NO_ANSWER);
-    struct step known = step_by_certain_row(walker, callee, caller);
-    bool is_slot_known = known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp;
-    uint64_t start =
-        is_slot_known ? caller->frame.sp - arch->calls.return_address_size : callee->frame.sp;
     /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
-    struct scan scan = {walker, callee, start,
-                        .is_past_damage =
-                            is_slot_known ? !is_plausible(callee, caller) : !callee->site};
+    struct scan scan = {walker, callee, callee->frame.sp, .is_slot_certain = !callee->site,
+                        .is_slot_damaged = !callee->site};
+    struct step known = step_by_likely_row(walker, callee, caller);
+    if (known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp) {
+        scan.slot = caller->frame.sp - arch->calls.return_address_size;
+        scan.is_slot_damaged = !is_plausible(callee, caller);
+        known = step_by_certain_row(walker, callee, caller);
+        scan.is_slot_certain = known.outcome <= STEP_ENDS_AT_ZERO;
+    }
+    if (scan.is_slot_damaged && walker->is_on_trial)
+        return STEP(NO_ANSWER);
+    uint64_t start = scan.is_slot_certain ? scan.slot : callee->frame.sp;
     uint64_t end =
         start + (known.outcome == STEP_ENDS_AT_ZERO ? ZERO_SCAN_DISTANCE : SCAN_DISTANCE);
     uint64_t pc;
@@ -122,10 +169,12 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
         if (!propose(&scan, address, pc, caller))
             continue;
         tried_count++;
-        if (accept(&scan, caller)) {
-            caller->frame.follows_gap = may_have_skipped(&scan, caller);
-            return STEP(FOUND);
-        }
+        move_to_original(&scan, address, caller);
+        if (!accept(&scan, caller))
+            continue;
+        if (scan.is_slot_damaged && caller->frame.follows_gap)
+            prefer_exact_fit(&scan, caller);
+        return STEP(FOUND);
     }
     return STEP(NO_ANSWER);
 }

@@ -60,6 +60,27 @@ KEEP static int smash(uintptr_t value) {
     return THEN(inner());
 }
 
+/* No path from its call leads to a return, so only its start tells where the damage is. */
+KEEP static int smash_and_abort(uintptr_t value) {
+    ((volatile uintptr_t *)__builtin_frame_address(0))[1] = value;
+    sink = inner();
+    abort();
+}
+
+/* Leaves the saved frame pointer whole. */
+KEEP static int return_to_zero(void) {
+    ((volatile uintptr_t *)__builtin_frame_address(0))[1] = 0;
+    return sink;
+}
+
+/* Fills its buffer, and on up to the end of its return address. */
+KEEP static int overflow(void) {
+    char buffer[32];
+    static void *(*volatile fill)(void *, int, size_t) = memset;
+    fill(buffer, 'A', (char *)__builtin_frame_address(0) + 2 * sizeof(void *) - buffer);
+    return sink;
+}
+
 static void on_signal(int number) {
     sink = inner() + number;
 }
@@ -156,6 +177,7 @@ KEEP static int middle(void) {
     pthread_t thread;
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal}, NULL);
     sigaction(SIGSEGV, &(struct sigaction){.sa_handler = on_signal}, NULL);
+    sigaction(SIGABRT, &(struct sigaction){.sa_handler = on_signal}, NULL);
     sigaction(
         SIGUSR2,
         &(struct sigaction){.sa_sigaction = on_signal_with_information, .sa_flags = SA_SIGINFO},
@@ -170,6 +192,12 @@ KEEP static int middle(void) {
         return THEN(pthread_create(&thread, NULL, thread_main, NULL) || pthread_join(thread, NULL));
     if (is("array"))
         return THEN(wait_with_array(sink + 8));
+    if (is("smash_and_abort"))
+        return THEN(smash_and_abort(UINTPTR_MAX / 255 * 'A'));
+    if (is("zero_return"))
+        return THEN(return_to_zero());
+    if (is("overflow"))
+        return THEN(overflow());
     return THEN(smash(is("smash_with_zero")       ? 0
                       : is("smash_with_function") ? (uintptr_t)call_through
                                                   : UINTPTR_MAX / 255 * 'A'));
