@@ -25,6 +25,10 @@ struct step step_to_caller(struct walker *walker, unsigned methods,
         struct step step = strategies[i].step(walker, callee, caller);
         if (walker->memory->has_missed)
             return (struct step){STEP_UNREADABLE, walker->memory->missed_address};
+        /* A scan credits analysis with a caller that the code confirms, if that is allowed. */
+        if (step.outcome == STEP_FOUND && strategies[i].step == step_by_scan &&
+            !(methods & METHOD_BIT(METHOD_ANALYSIS)))
+            caller->frame.method = METHOD_SCAN;
         if (step.outcome == STEP_OUTERMOST ||
             (step.outcome == STEP_FOUND && (METHOD_BIT(caller->frame.method) & methods)))
             return step;

@@ -88,6 +88,12 @@ def test_a_return_to_an_overwritten_address_skips_no_frame_unmarked(scene, word)
     assert gaps(thread) == ["outer"]
 
 
+def test_the_scan_works_as_the_only_method(scene):
+    thread = scene("decoys", "-static", methods=["scan"])
+    assert functions(thread) == functions(scene("decoys", "-static"))
+    assert {frame["method"] for frame in thread["frames"][1:]} == {"scan"}
+
+
 def test_a_scan_passes_over_stale_frames_in_dead_space(scene):
     thread = scene("opaque")
     assert own(thread) == ["inner", "opaque", *BOTTOM]
