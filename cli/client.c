@@ -60,7 +60,10 @@ static GString *ask_server(struct client *client, GString *request) {
     signal(SIGPIPE, earlier);
     g_autofree char *line = NULL;
     size_t capacity = 0;
-    ssize_t length = getline(&line, &capacity, client->server);
+    ssize_t length;
+    do
+        length = getline(&line, &capacity, client->server);
+    while (length > 0 && g_str_has_prefix(line, NOTIFICATION_OPENING));
     return g_string_new_len(line, length > 0 && line[length - 1] == '\n' ? length - 1 : 0);
 }
 
@@ -71,20 +74,22 @@ static GString *ask(struct client *client, GString *request) {
     return g_steal_pointer(&client->response);
 }
 
+cJSON *reply_error_create(enum error_kind kind, const char *message) {
+    cJSON *error = cJSON_CreateObject();
+    cJSON_AddNumberToObject(error, "code", error_code(kind));
+    cJSON_AddStringToObject(error, "message", message);
+    cJSON_AddStringToObject(cJSON_AddObjectToObject(error, "data"), "kind", error_kind_name(kind));
+    return error;
+}
+
 static cJSON *error_of(const GString *response) {
     g_autoptr(cJSON) whole = cJSON_ParseWithLength(response->str, response->len);
     cJSON *error = cJSON_DetachItemFromObject(whole, "error");
     if (json_string(error, "message"))
         return error;
     cJSON_Delete(error);
-    error = cJSON_CreateObject();
-    cJSON_AddNumberToObject(error, "code", error_code(ERROR_SYSTEM));
-    cJSON_AddStringToObject(error, "message",
-                            response->len ? "the reply is not from a stackd server"
-                                          : "the server closed the connection");
-    cJSON_AddStringToObject(cJSON_AddObjectToObject(error, "data"), "kind",
-                            error_kind_name(ERROR_SYSTEM));
-    return error;
+    return reply_error_create(ERROR_SYSTEM, response->len ? "the reply is not from a stackd server"
+                                                          : "the server closed the connection");
 }
 
 struct reply client_call(struct client *client, const char *method, const cJSON *parameters) {

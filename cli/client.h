@@ -22,3 +22,6 @@ struct reply {
 /* `parameters` may be NULL. A lost connection comes back as an error too. */
 struct reply client_call(struct client *client, const char *method, const cJSON *parameters);
 void reply_deinit(struct reply *reply);
+
+/* An error in the form that a server gives. */
+cJSON *reply_error_create(enum error_kind kind, const char *message);

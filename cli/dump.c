@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/remote_dump.h"
 #include "cli/stack_text.h"
 #include "modules/debug_fetcher.h"
 #include "protocol/view.h"
@@ -16,6 +17,9 @@ enum {
     OPTION_DEBUG_DIRECTORY,
     OPTION_SOURCE_MAP,
     OPTION_SERVER,
+    OPTION_REMOTE,
+    OPTION_CONTINUE,
+    OPTION_STUB_TIMEOUT,
 };
 
 struct dump_options {
@@ -24,6 +28,8 @@ struct dump_options {
     cJSON *parameters; /* Of `stacks`. */
     const char *server;
     bool is_json;
+    bool is_remote;
+    bool continues;
 };
 
 static void set(cJSON *object, const char *key, cJSON *value) {
@@ -51,6 +57,26 @@ static void add_source_rule(struct argp_state *state, cJSON *parameters, char *r
         cJSON_CreateString(rule));
 }
 
+static cJSON *remote_address(const char *address) {
+    if (!g_str_has_prefix(address, "unix:"))
+        return cJSON_CreateString(address);
+    g_autoptr(cJSON) path = absolute_path(address + strlen("unix:"));
+    g_autofree char *absolute = g_strconcat("unix:", path->valuestring, NULL);
+    return cJSON_CreateString(absolute);
+}
+
+static void check_choice_of_target(struct argp_state *state, struct dump_options *options) {
+    if (!options->is_remote && options->pids->len == 0)
+        argp_error(state, "give the pid of a process, or --remote");
+    if (!options->is_remote &&
+        (options->continues || parameter_get(options->parameters, "stubTimeoutMs")))
+        argp_error(state, "--continue and --stub-timeout go with --remote");
+    if (options->continues && options->pids->len > 1)
+        argp_error(state, "--continue takes one process");
+    if (options->pids->len == 0) /* Whichever the stub has. */
+        g_array_append_vals(options->pids, &(int){0}, 1);
+}
+
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct dump_options *options = state->input;
     cJSON *parameters = options->parameters;
@@ -62,8 +88,20 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         g_array_append_vals(options->pids,
                             &(int){(int)parse_number(state, "a pid", value, 1, INT32_MAX)}, 1);
         break;
-    case ARGP_KEY_NO_ARGS:
-        argp_error(state, "give the pid of a process");
+    case ARGP_KEY_END:
+        check_choice_of_target(state, options);
+        break;
+    case OPTION_REMOTE:
+        options->is_remote = true;
+        set(parameters, "remote", remote_address(value));
+        break;
+    case OPTION_CONTINUE:
+        options->continues = true;
+        break;
+    case OPTION_STUB_TIMEOUT:
+        set(parameters, "stubTimeoutMs",
+            cJSON_CreateNumber(
+                1000 * (double)parse_number(state, "--stub-timeout", value, 1, INT32_MAX / 1000)));
         break;
     case OPTION_JSON:
         options->is_json = true;
@@ -114,14 +152,22 @@ static const struct argp parser = {
         {"source-map", OPTION_SOURCE_MAP, "FROM=TO", 0,
          "Show source paths under FROM as under TO; may be repeated"},
         {"server", OPTION_SERVER, "unix:PATH", 0, "Ask a running server, whose caches are warm"},
+        {"remote", OPTION_REMOTE, "ADDRESS", 0,
+         "Ask a stub such as gdbserver, at HOST:PORT, unix:PATH or '| COMMAND'. Give pids only to "
+         "one that is to attach to them"},
+        {"continue", OPTION_CONTINUE, NULL, 0,
+         "Run the remote program until it crashes, and dump it then"},
+        {"stub-timeout", OPTION_STUB_TIMEOUT, "SECONDS", 0,
+         "How long the stub may take over each reply (default 10)"},
         {0},
     },
     parse_option,
-    "PID...",
+    "PID...\n--remote ADDRESS [PID...]",
     "Print the stack of every thread, without waking those that are blocked.\v"
     "Examples:\n"
     "  stackd dump 1234\n"
     "  stackd dump --max-frames 10 $(pidof nginx)\n"
+    "  stackd dump --remote host:2345\n"
     "  stackd dump --json 1234 > stacks.json",
     .children = (const struct argp_child[]){{&service_argp}, {0}},
 };
@@ -132,7 +178,10 @@ static void print_json(const struct reply *reply, int pid) {
         return;
     }
     g_autofree char *error = cJSON_PrintUnformatted(reply->error);
-    printf("{\"pid\":%d,\"error\":%s}", pid, error);
+    if (pid)
+        printf("{\"pid\":%d,\"error\":%s}", pid, error);
+    else
+        printf("{\"error\":%s}", error);
 }
 
 static bool wants_colour(void) {
@@ -149,8 +198,10 @@ static int dump_all(struct client *client, const struct dump_options *options,
         fputs("{\"processes\":[", stdout);
     for (size_t i = 0; i < options->pids->len; i++) {
         int pid = g_array_index(options->pids, int, i);
-        set(options->parameters, "pid", cJSON_CreateNumber(pid));
-        struct reply reply = client_call(client, "stacks", options->parameters);
+        set(options->parameters, "pid", pid ? cJSON_CreateNumber(pid) : cJSON_CreateNull());
+        struct reply reply = options->is_remote
+                                 ? remote_dump(client, options->parameters, options->continues)
+                                 : client_call(client, "stacks", options->parameters);
         if (fetcher && i + 1 == options->pids->len)
             debug_fetcher_leave(fetcher);
         if (reply.error) {
@@ -177,6 +228,7 @@ int command_dump(int argument_count, char **arguments) {
     argp_parse(&parser, argument_count, arguments, 0, NULL, &options);
     struct service service;
     service_init_from_options(&service, &options.service);
+    service.allows_commands = true;
     struct error error;
     struct client *client = options.server ? client_create_remote(options.server, &error)
                                            : client_create_local(&service);

@@ -84,3 +84,7 @@ void envelope_append_error(GString *out, const cJSON *id, const struct error *er
     json_member_string(out, "kind", error_kind_name(error->kind));
     g_string_append(out, "}}}");
 }
+
+void envelope_begin_notification(GString *out, const char *method) {
+    g_string_append_printf(out, NOTIFICATION_OPENING "\"%s\",\"params\":", method);
+}

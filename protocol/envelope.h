@@ -28,3 +28,8 @@ bool envelope_read_request(const cJSON *item, struct request *request, struct er
 /* Appends a response up to and including `"result":`. The caller adds the value and a `}`. */
 void envelope_begin_result(GString *out, const cJSON *id);
 void envelope_append_error(GString *out, const cJSON *id, const struct error *error);
+
+#define NOTIFICATION_OPENING "{\"jsonrpc\":\"2.0\",\"method\":"
+
+/* Appends a notification up to and including `"params":`. The caller adds the value and a `}`. */
+void envelope_begin_notification(GString *out, const char *method);

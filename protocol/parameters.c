@@ -153,7 +153,8 @@ static bool check_presence(const char *method, const struct parameter *const *ta
                 return FAIL(error, ERROR_INVALID_PARAMS, "%s needs \"%s\"", method,
                             parameter->name);
             alternatives += parameter->is_one_of;
-            given += parameter->is_one_of && is_given;
+            bool joins = parameter->may_join && parameter_get(parameters, parameter->may_join);
+            given += parameter->is_one_of && is_given && !joins;
         }
     }
     if (alternatives == 0 || given == 1)

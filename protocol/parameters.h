@@ -24,6 +24,7 @@ struct parameter {
     size_t max_items; /* If not 0, the value is a list of the type. */
     int64_t minimum;
     int64_t maximum;
+    const char *may_join;       /* Another of those, beside which this one does not count. */
     const char *const *choices; /* Ends with NULL. */
 };
 

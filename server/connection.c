@@ -112,7 +112,7 @@ static void on_stream_closed(uv_handle_t *stream) {
 }
 
 static bool has_room(struct connection *connection) {
-    return !connection->is_client_gone && session_job_count(connection->session) < MAX_OPEN_JOBS &&
+    return !connection->is_client_gone && session_busy_count(connection->session) < MAX_OPEN_JOBS &&
            uv_stream_get_write_queue_size(output_of(connection)) < MAX_UNSENT_SIZE;
 }
 
@@ -165,7 +165,7 @@ void connection_abort(struct connection *connection) {
 
 void connection_open(struct connection_host *host, int input, int output) {
     struct connection *connection = g_new(struct connection, 1);
-    *connection = (struct connection){.session_host = {start_job, send_response},
+    *connection = (struct connection){.session_host = {start_job, send_response, true},
                                       .host = host,
                                       .link.data = connection,
                                       .stream_count = input == output ? 1 : 2};

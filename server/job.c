@@ -1,5 +1,7 @@
 #include "server/job.h"
 
+#include "server/run_events.h"
+
 bool job_refuse_handle(int handle, struct error *error) {
     return FAIL(
         error, ERROR_UNKNOWN_TARGET,
@@ -27,7 +29,7 @@ static bool check_subject(struct job *job, struct method_call *call, struct erro
     call->handle = job->lane->handle;
     if (!target)
         return job_refuse_handle(job->lane->handle, error);
-    return job->method->role == METHOD_CLOSES_SUBJECT ||
+    return job->method->role == METHOD_CLOSES_SUBJECT || job->method->role == METHOD_WAITS ||
            target->operations->check(target, &call->state, error);
 }
 
@@ -39,14 +41,16 @@ static bool reach_subject(struct job *job, struct method_call *call, struct erro
     if (lane->handle && job->method->role != METHOD_OPENS_SUBJECT)
         return false;
     close_subject(job);
-    if (!subject_open(&lane->subject, job->service, call->parameters, error))
+    if (!subject_open(&lane->subject, job->service, call->parameters, lane->handle == 0,
+                      job->is_unwanted, error))
         return false;
     job->service->target_count += lane->handle != 0;
     return check_subject(job, call, error);
 }
 
 static void answer(struct job *job) {
-    struct method_call call = {job->service, job->request.parameters, .out = job->response};
+    struct method_call call = {job->service, job->request.parameters, .monitor = job->monitor,
+                               .mark = job->mark, .out = job->response};
     struct error error;
     envelope_begin_result(job->response, job->request.id);
     if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error))
@@ -57,9 +61,29 @@ static void answer(struct job *job) {
         address_map_finish_request(job->lane->subject.target->map);
 }
 
+static void take_monitor(struct job *job) {
+    const struct target *target = job->lane->subject.target;
+    if (!target || !target->monitor)
+        return;
+    job->monitor = run_monitor_share(target->monitor);
+    job->mark = run_monitor_mark(job->monitor);
+    job->handle = job->lane->handle;
+}
+
 void job_run(struct job *job) {
+    if (!job->method && job->monitor) {
+        append_next_event(job->response, job->monitor, job->handle);
+        return;
+    }
+    if (job->method && job->method->role == METHOD_WAITS && job->lane) {
+        take_monitor(job);
+        if (job->monitor)
+            return;
+    }
     if (job->method && !*job->is_unwanted)
         answer(job);
+    if (job->method && job->method->role == METHOD_OPENS_SUBJECT && !job->has_failed)
+        take_monitor(job);
     if (!job->method || job->method->role == METHOD_CLOSES_SUBJECT ||
         (job->method->role == METHOD_OPENS_SUBJECT && job->has_failed))
         close_subject(job);

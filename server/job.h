@@ -21,12 +21,16 @@ struct job {
     struct message *message;        /* NULL for a job that only closes its lane. */
     struct request request;
     const struct method *method;
-    struct lane *lane; /* NULL if the method stands alone. */
+    struct lane *lane; /* NULL if the method stands alone, and once the job waits. */
+    /* A job with a monitor and no lane waits: for its method, or with none for an event to tell. */
+    struct run_monitor *monitor;
+    uint64_t mark;
+    int handle;
     GString *response;
     bool has_failed;
 };
 
-/* Sets `response`. It may block, if the job has a lane. */
+/* Sets `response`. It may block, if the job has a lane or a monitor. */
 void job_run(struct job *job);
 
 void job_fail(struct job *job, const struct error *error);

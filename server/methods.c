@@ -12,7 +12,7 @@ enum {
 
 static const struct parameter target[] = {{"target", ID, .is_required = true}, {0}};
 static const struct parameter target_or_pid[] = {
-    {"target", ID, .is_one_of = true}, {"pid", ID, .is_one_of = true}, {0}};
+    {"target", ID, .is_one_of = true}, {"pid", ID, .is_one_of = true, .may_join = "remote"}, {0}};
 static const struct parameter target_or_path[] = {
     {"target", ID, .is_one_of = true}, {"path", TYPE_STRING, .is_one_of = true}, {0}};
 static const struct parameter address[] = {{"address", TYPE_ADDRESS, .is_required = true}, {0}};
@@ -23,7 +23,8 @@ static const struct method methods[] = {
     {"attach",
      METHOD_OPENS_SUBJECT,
      run_attach,
-     {TABLE({"pid", ID, .is_required = true}), search_parameters}},
+     {TABLE({"pid", ID, .is_one_of = true, .may_join = "remote"}), remote_parameters,
+      search_parameters}},
     {"detach", METHOD_CLOSES_SUBJECT, run_detach, {target}},
     {"threads", METHOD_USES_SUBJECT, run_threads, {target_or_pid}},
     {"frames",
@@ -34,11 +35,15 @@ static const struct method methods[] = {
     {"stacks",
      METHOD_USES_SUBJECT,
      run_stacks,
-     {target_or_pid, TABLE({"consistent", TYPE_BOOLEAN}), view_parameters, symbols_parameter,
-      search_parameters}},
+     {target_or_pid, remote_parameters, TABLE({"consistent", TYPE_BOOLEAN}), view_parameters,
+      symbols_parameter, search_parameters}},
     {"modules", METHOD_USES_SUBJECT, run_modules, {target_or_pid, search_parameters}},
     {"pause", METHOD_USES_SUBJECT, run_pause, {target}},
     {"resume", METHOD_USES_SUBJECT, run_resume, {target}},
+    {"wait",
+     METHOD_WAITS,
+     run_wait,
+     {target, TABLE({"timeoutMs", TYPE_INTEGER, .maximum = INT32_MAX})}},
     {"readMemory",
      METHOD_USES_SUBJECT,
      run_read_memory,

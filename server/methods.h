@@ -10,13 +10,15 @@ struct method_call {
     struct labels *labels;
     enum thread_state state; /* The target's, checked just now. */
     int handle;
+    struct run_monitor *monitor; /* These are set for a method that waits. */
+    uint64_t mark;
     GString *out; /* The method appends its result. */
 };
 
 typedef bool method_body(struct method_call *call, struct error *error);
 
 enum {
-    MAX_PARAMETER_TABLES = 5
+    MAX_PARAMETER_TABLES = 6
 };
 
 struct method {
@@ -26,6 +28,7 @@ struct method {
         METHOD_OPENS_SUBJECT,
         METHOD_USES_SUBJECT,
         METHOD_CLOSES_SUBJECT,
+        METHOD_WAITS, /* It takes its turn, and then runs outside the lane with only a monitor. */
     } role;
     method_body *run;
     const struct parameter *parameters[MAX_PARAMETER_TABLES + 1];
@@ -37,6 +40,8 @@ const struct method *method_find(const char *name, struct error *error);
 method_body run_hello, run_stats;
 /* target_methods.c */
 method_body run_attach, run_detach, run_pause, run_resume, run_read_memory;
+/* run_events.c */
+method_body run_wait;
 /* stack_methods.c */
 method_body run_threads, run_frames, run_stacks;
 /* code_methods.c */

@@ -35,6 +35,7 @@ bool run_stats(struct method_call *call, struct error *error) {
     add_count(result, "connections", call->service->session_count);
     add_count(result, "targets", call->service->target_count);
     add_count(result, "requests", call->service->request_count);
+    add_count(result, "remoteRoundTrips", call->service->round_trip_count);
     cJSON *cache = cJSON_AddObjectToObject(result, "cache");
     add_count(cache, "bytes", stats.size);
     add_count(cache, "limit", stats.limit);

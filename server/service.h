@@ -8,9 +8,11 @@
 struct service {
     struct module_cache *cache;
     struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */
+    bool allows_commands;          /* As addresses of remotes. Never set in a server. */
     atomic_size_t target_count;
     atomic_size_t session_count;
     _Atomic uint64_t request_count;
+    _Atomic uint64_t round_trip_count; /* To remotes. */
 };
 
 void service_init(struct service *service, size_t cache_limit, struct debug_fetcher *fetcher);

@@ -1,8 +1,11 @@
 #include "server/session.h"
 
+#include "targets/run_monitor.h"
+
 enum {
     /* Subjects of one-off questions stay open, so that a repeat is as fast as with a handle. */
     MAX_ONE_OFF_LANES = 8,
+    MAX_WAITS = 1024,
     MAX_BATCH_REPLY_SIZE = 256 << 20,
     MAX_SHORT_RESPONSE_SIZE = 4096, /* Those of attach and pause are never withheld. */
 };
@@ -21,6 +24,8 @@ struct session {
     GQueue one_off_lanes; /* Least recently used first. */
     int last_handle;
     size_t job_count;
+    size_t wait_count;  /* Of those jobs, the requests that wait, */
+    size_t watch_count; /* and the ones that wait for events. */
     atomic_bool is_client_gone;
 };
 
@@ -39,6 +44,10 @@ void session_destroy(struct session *session) {
 
 size_t session_job_count(const struct session *session) {
     return session->job_count;
+}
+
+size_t session_busy_count(const struct session *session) {
+    return session->job_count - session->wait_count - session->watch_count;
 }
 
 static struct job *job_create(struct session *session, struct message *message) {
@@ -92,12 +101,11 @@ static struct lane *lane_for_attach(struct session *session, struct error *error
 
 static struct lane *lane_for_handle(struct session *session, const cJSON *parameters,
                                     struct error *error) {
-    for (const struct parameter *option = search_parameters; option->name; option++) {
-        if (parameter_get(parameters, option->name)) {
-            error_format(error, ERROR_INVALID_PARAMS, "with a \"target\", give \"%s\" to attach",
-                         option->name);
-            return NULL;
-        }
+    const char *option = subject_opening_parameter(parameters);
+    if (option) {
+        error_format(error, ERROR_INVALID_PARAMS, "with a \"target\", give \"%s\" to attach",
+                     option);
+        return NULL;
     }
     int handle = (int)json_integer(parameters, "target");
     struct lane *lane = g_hash_table_lookup(session->handles, GINT_TO_POINTER(handle));
@@ -233,8 +241,53 @@ static void limit_batch_reply(struct job *job) {
     job_fail(job, &error);
 }
 
+/* True if the job goes on outside its lane, so that `pause` and `detach` can get by. */
+static bool start_waiting(struct session *session, struct job *job) {
+    if (session->wait_count == MAX_WAITS) {
+        struct error error;
+        error_format(&error, ERROR_LIMIT, "a connection may have %d waits at once", MAX_WAITS);
+        job_fail(job, &error);
+        return false;
+    }
+    advance_lane(session, job);
+    job->lane = NULL;
+    session->wait_count++;
+    session->host->start(session->host, job);
+    return true;
+}
+
+static void start_watching(struct session *session, struct job *after) {
+    struct job *job = job_create(session, NULL);
+    job->monitor = g_steal_pointer(&after->monitor);
+    job->handle = after->handle;
+    session->watch_count++;
+    session->host->start(session->host, job);
+}
+
+/* True if the job is not over. */
+static bool follow_monitor(struct session *session, struct job *job) {
+    if (!job->method) {
+        session->watch_count--;
+        if (job->response->len > 0) {
+            session->host->send(session->host, g_string_new(job->response->str));
+            start_watching(session, job);
+        }
+    } else if (job->method->role == METHOD_OPENS_SUBJECT) {
+        if (session->host->takes_notifications)
+            start_watching(session, job);
+    } else if (!job->lane) {
+        session->wait_count--;
+    } else if (start_waiting(session, job)) {
+        return true;
+    }
+    g_clear_pointer(&job->monitor, run_monitor_release);
+    return false;
+}
+
 void session_finish_job(struct job *job) {
     struct session *session = job->session;
+    if (job->monitor && follow_monitor(session, job))
+        return;
     if (job->request.id) {
         limit_batch_reply(job);
         add_to_reply(job->message, job->response);

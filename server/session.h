@@ -17,6 +17,7 @@ struct session_host {
     void (*start)(struct session_host *host, struct job *job);
     /* Takes over the text of a response. */
     void (*send)(struct session_host *host, GString *response);
+    bool takes_notifications; /* Then `start` must not wait for the job. */
 };
 
 struct session *session_create(struct service *service, struct session_host *host);
@@ -31,6 +32,9 @@ void session_refuse(struct session *session, const struct error *error);
 
 void session_finish_job(struct job *job);
 size_t session_job_count(const struct session *session);
+
+/* Leaves out the jobs that wait for a target to stop, which may need a later request to end. */
+size_t session_busy_count(const struct session *session);
 
 /* Releases every target, after the requests already received or, if the client is gone, instead of
  * them. May be repeated. */

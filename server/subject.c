@@ -2,6 +2,7 @@
 
 #include "targets/file_target.h"
 #include "targets/process/process.h"
+#include "targets/remote/remote.h"
 
 const struct parameter search_parameters[] = {
     {"executable", TYPE_STRING},
@@ -11,8 +12,27 @@ const struct parameter search_parameters[] = {
     {0},
 };
 
+const struct parameter remote_parameters[] = {
+    {"remote", TYPE_STRING, .is_one_of = true},
+    {"stubTimeoutMs", TYPE_INTEGER, .minimum = 1, .maximum = INT32_MAX},
+    {0},
+};
+
+static const struct parameter *const opening_tables[] = {search_parameters, remote_parameters,
+                                                         NULL};
+
+const char *subject_opening_parameter(const cJSON *parameters) {
+    for (const struct parameter *const *table = opening_tables; *table; table++) {
+        for (const struct parameter *parameter = *table; parameter->name; parameter++) {
+            if (parameter_get(parameters, parameter->name))
+                return parameter->name;
+        }
+    }
+    return NULL;
+}
+
 bool subject_open(struct subject *subject, struct service *service, const cJSON *parameters,
-                  struct error *error) {
+                  bool is_one_off, const atomic_bool *is_unwanted, struct error *error) {
     g_autoptr(GPtrArray) directories = g_ptr_array_new();
     const cJSON *list = parameter_get(parameters, "debugDirs");
     const cJSON *directory;
@@ -23,9 +43,20 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
                                      json_string(parameters, "sysroot"),
                                      (char **)directories->pdata, service->cache, service->fetcher};
     const char *path = json_string(parameters, "path");
-    subject->target =
-        path ? file_target_create(path, &options, error)
-             : process_target_create((int)json_integer(parameters, "pid"), &options, error);
+    int pid = (int)json_integer(parameters, "pid");
+    int64_t timeout_ms = json_integer(parameters, "stubTimeoutMs");
+    struct remote_options remote = {json_string(parameters, "remote"),
+                                    pid,
+                                    timeout_ms ? timeout_ms : REMOTE_DEFAULT_TIMEOUT_MS,
+                                    service->allows_commands,
+                                    is_one_off,
+                                    &service->round_trip_count,
+                                    is_unwanted};
+    if (timeout_ms && !remote.address)
+        return FAIL(error, ERROR_INVALID_PARAMS, "\"stubTimeoutMs\" goes with \"remote\"");
+    subject->target = remote.address ? remote_target_create(&remote, &options, error)
+                      : path         ? file_target_create(path, &options, error)
+                                     : process_target_create(pid, &options, error);
     if (!subject->target)
         return false;
     subject->labels = labels_create(subject->target->map, parameter_get(parameters, "sourceMap"));
@@ -49,7 +80,9 @@ char *subject_key(const cJSON *parameters) {
     GString *key = g_string_new(NULL);
     add_to_key(key, parameters, "pid");
     add_to_key(key, parameters, "path");
-    for (const struct parameter *parameter = search_parameters; parameter->name; parameter++)
-        add_to_key(key, parameters, parameter->name);
+    for (const struct parameter *const *table = opening_tables; *table; table++) {
+        for (const struct parameter *parameter = *table; parameter->name; parameter++)
+            add_to_key(key, parameters, parameter->name);
+    }
     return g_string_free(key, false);
 }

@@ -15,9 +15,16 @@ struct subject {
 /* The parameters that say where a target's files are. */
 extern const struct parameter search_parameters[];
 
-/* Opens the `pid` or `path` in `parameters`, which have passed the check. */
+/* Those that say how to reach a remote. */
+extern const struct parameter remote_parameters[];
+
+/* Opens the `remote`, `pid` or `path` in `parameters`, which have passed the check. `is_unwanted`
+ * must outlive the subject. */
 bool subject_open(struct subject *subject, struct service *service, const cJSON *parameters,
-                  struct error *error);
+                  bool is_one_off, const atomic_bool *is_unwanted, struct error *error);
+
+/* The first of `parameters` that only the opening of a subject can use, or NULL. */
+const char *subject_opening_parameter(const cJSON *parameters);
 
 /* Does nothing unless it is open. */
 void subject_close(struct subject *subject);

@@ -20,7 +20,8 @@
     X(BAD_FILE, -32006, "badFile")                                                                 \
     X(UNSUPPORTED, -32007, "unsupported")                                                          \
     X(LIMIT, -32008, "limitExceeded")                                                              \
-    X(ALREADY_TRACED, -32009, "alreadyTraced")
+    X(ALREADY_TRACED, -32009, "alreadyTraced")                                                     \
+    X(REMOTE, -32010, "remoteFailed")
 
 enum error_kind {
 #define X(name, code, kind) ERROR_##name,

@@ -47,7 +47,9 @@ bool target_init(struct target *target, struct map_source *source,
 }
 
 void target_destroy(struct target *target) {
-    if (target->operations->resume)
+    if (target->operations->detach)
+        target->operations->detach(target);
+    else if (target->operations->resume)
         target->operations->resume(target);
     address_map_destroy(target->map);
     struct file_search *search = &target->source->search;

@@ -51,6 +51,7 @@ struct target {
     char name[THREAD_NAME_SIZE];
     struct map_source *source;
     struct address_map *map;
+    struct run_monitor *monitor; /* NULL unless the target reports its stops and its exit. */
 };
 
 /* A file has only `check` and `destroy`. */
@@ -67,6 +68,8 @@ struct target_operations {
     bool (*pause)(struct target *target, struct error *error);
     void (*resume)(struct target *target);
     void (*destroy)(struct target *target);
+    /* Lets go for good, ahead of `destroy`. If it is NULL, `resume` does that. */
+    void (*detach)(struct target *target);
 };
 
 /* For each kind of target: sets up the map, and the search for files. On failure, still call

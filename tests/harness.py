@@ -132,6 +132,7 @@ class Client:
         self.socket.settimeout(PATIENCE)
         self.socket.connect(str(path))
         self.input = self.socket.makefile("rb", buffering=1 << 20)
+        self.notifications: list[Json] = []
 
     def send(self, message: Json) -> None:
         self.socket.sendall(json.dumps(message).encode() + b"\n")
@@ -141,10 +142,16 @@ class Client:
 
     def call(self, method: str, **parameters: Json) -> Json:
         self.send({"jsonrpc": "2.0", "id": 1, "method": method, "params": parameters})
-        reply = self.receive()
+        while "id" not in (reply := self.receive()):
+            self.notifications.append(reply)
         if "error" in reply:
             raise RpcError(reply["error"])
         return reply["result"]
+
+    def notification(self) -> tuple[str, Json]:
+        """The next one's method and parameters."""
+        message = self.notifications.pop(0) if self.notifications else self.receive()
+        return message["method"], message["params"]
 
     def attach(self, pid: int, **parameters: Json) -> int:
         return int(self.call("attach", pid=pid, **parameters)["target"])

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import Program, Server, compile_program
 from naming import View
+from stubs import Network
 
 
 @pytest.fixture
@@ -54,6 +55,24 @@ def start(cleanup):
 def look(client, start):
     """Starts a program, and attaches to it once it is waiting."""
     return lambda *command, **options: View(client, start(*command).pid, **options)
+
+
+@pytest.fixture
+def network(cleanup):
+    return cleanup.enter_context(Network())
+
+
+@pytest.fixture
+def launch(network):
+    """Starts programs for stubs to trace. They end after the stubs, which would keep their exits
+    from us."""
+    return lambda *command, **options: network.start(*command, ready="ready", **options)
+
+
+@pytest.fixture
+def inside(network, serve):
+    """A client of a server that can reach the stubs in `network`."""
+    return serve(prefix=network.prefix).connect()
 
 
 @pytest.fixture(scope="session")

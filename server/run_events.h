@@ -1,0 +1,8 @@
+/* What clients hear of a target's stops and its exit: the `wait` method, and notifications. */
+#pragma once
+
+#include "targets/run_monitor.h"
+
+/* Blocks until there is an event, and appends its notification. Appends nothing once the target has
+ * been let go. */
+void append_next_event(GString *out, struct run_monitor *monitor, int handle);

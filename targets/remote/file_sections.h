@@ -1,0 +1,19 @@
+/* The parts of a module's file that are never loaded, read through the stub's vFile: the section
+ * headers, the symbol table and .debug_frame. They turn an image from memory into one that names
+ * every function. */
+#pragma once
+
+#include "modules/elf_image.h"
+#include "targets/remote/stub.h"
+
+struct file_sections;
+
+/* Queues the reading, which takes up to five flights. `headers` is the module's first page in
+ * memory, and must outlive the result. A file that starts with other bytes is not used. */
+struct file_sections *file_sections_ask(struct stub *stub, const char *path,
+                                        const struct elf_image *headers);
+void file_sections_destroy(struct file_sections *sections);
+
+/* After the flush. Takes over `image`, and returns it with the sections, if they could be had. */
+struct elf_image *file_sections_graft(const struct file_sections *sections,
+                                      struct elf_image *image);

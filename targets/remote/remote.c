@@ -1,0 +1,169 @@
+#include "targets/remote/remote.h"
+
+#include "targets/remote/remote_capture.h"
+#include "targets/remote/roster.h"
+
+struct remote {
+    struct target target;
+    struct stub stub;
+    struct page_cache memory;
+    struct run_control control;
+    struct remote_map map;
+    struct roster roster;
+    uint64_t roster_run; /* The control's `run_count` when the roster was asked for. */
+    GHashTable *extents;
+    bool is_one_off;
+    const atomic_bool *is_unwanted;
+};
+
+static struct run_control *control_of(struct target *target) {
+    return &((struct remote *)target)->control;
+}
+
+static bool check(struct target *target, enum thread_state *state, struct error *error) {
+    return run_control_check(control_of(target), state, error);
+}
+
+/* Returns whether the roster is being read anew. */
+static bool ask_for_lists(struct remote *remote) {
+    bool is_stale = remote->roster_run != remote->control.run_count;
+    remote->roster_run = remote->control.run_count;
+    if (is_stale)
+        roster_ask(&remote->roster);
+    remote_map_ask(&remote->map);
+    return is_stale;
+}
+
+static bool refresh(struct remote *remote, struct error *error) {
+    bool is_stale = ask_for_lists(remote);
+    if (!link_flush(&remote->stub.link))
+        return link_check(&remote->stub.link, error);
+    if (is_stale)
+        roster_read(&remote->roster);
+    return remote_map_describe(&remote->map, error);
+}
+
+/* `tid` is 0 for all of them. */
+static void copy_roster(struct remote *remote, int tid, GArray *threads) {
+    const struct run_status *status = &remote->control.status;
+    link_flush(&remote->stub.link);
+    for (size_t i = 0; i < remote->roster.threads->len; i++) {
+        struct thread thread = g_array_index(remote->roster.threads, struct thread, i);
+        bool is_bystander = status->state == THREAD_STOPPED && status->tid != thread.tid;
+        thread.state = is_bystander ? THREAD_PAUSED : status->state;
+        if (thread.tid == remote->target.pid && thread.name[0])
+            g_strlcpy(remote->target.name, thread.name, sizeof remote->target.name);
+        if (tid == 0 || tid == thread.tid)
+            g_array_append_val(threads, thread);
+    }
+    if (!remote->target.name[0] && remote->map.survey.program_path.text->len > 0) {
+        g_autofree char *name = g_path_get_basename(remote->map.survey.program_path.text->str);
+        g_strlcpy(remote->target.name, name, sizeof remote->target.name);
+    }
+}
+
+static bool list_threads(struct target *target, GArray *threads, struct error *error) {
+    struct remote *remote = (struct remote *)target;
+    bool ok = run_control_hold(&remote->control, error) && refresh(remote, error);
+    if (ok)
+        copy_roster(remote, 0, threads);
+    return run_control_release(&remote->control, error) && ok;
+}
+
+static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
+                    struct error *error) {
+    struct remote *remote = (struct remote *)target;
+    bool ok = run_control_hold(&remote->control, error) && refresh(remote, error);
+    if (ok) {
+        copy_roster(remote, request->tid, threads);
+        remote_capture(&remote->map, &request->walk, threads, remote->extents, remote->is_unwanted);
+    }
+    ok = run_control_release(&remote->control, error) && ok;
+    if (remote->is_one_off)
+        run_control_detach(&remote->control);
+    return ok &&
+           (threads->len > 0 || request->tid == 0 ||
+            FAIL(error, ERROR_NO_SUCH_THREAD, "process %d has no thread %d; `threads` lists them",
+                 target->pid, request->tid));
+}
+
+static size_t read_memory(struct target *target, uint64_t runtime_address, void *out, size_t size) {
+    struct remote *remote = (struct remote *)target;
+    struct error ignored;
+    size_t count = run_control_hold(&remote->control, &ignored)
+                       ? page_cache_read(&remote->memory, runtime_address, out, size)
+                       : 0;
+    run_control_release(&remote->control, &ignored);
+    return count;
+}
+
+static bool pause_remote(struct target *target, struct error *error) {
+    return run_control_pause(control_of(target), error);
+}
+
+static void resume_remote(struct target *target) {
+    run_control_resume(control_of(target));
+}
+
+static void detach(struct target *target) {
+    run_control_detach(control_of(target));
+}
+
+static void destroy(struct target *target) {
+    struct remote *remote = (struct remote *)target;
+    run_control_deinit(&remote->control);
+    g_hash_table_unref(remote->extents);
+    roster_deinit(&remote->roster);
+    remote_map_deinit(&remote->map);
+    page_cache_deinit(&remote->memory);
+    stub_deinit(&remote->stub);
+    g_free(remote);
+}
+
+static bool meet(struct remote *remote, int pid, struct error *error) {
+    struct run_control *control = &remote->control;
+    struct link *link = &remote->stub.link;
+    if (!stub_greet(&remote->stub))
+        return link_check(link, error);
+    run_control_ask_for_process(control, pid);
+    ask_for_lists(remote);
+    link_flush(link);
+    if (!run_control_confirm(control, pid, error))
+        return false;
+    roster_read(&remote->roster);
+    bool is_described = remote_map_describe(&remote->map, error);
+    link_flush(link);
+    /* A stub that gives no pid has named a thread, and the first thread's id is the process's. */
+    if (!pid && !remote->stub.is_multiprocess && !remote->stub.is_lldb &&
+        remote->roster.threads->len > 0)
+        remote->stub.pid = g_array_index(remote->roster.threads, struct thread, 0).tid;
+    remote->target.pid = remote->stub.pid;
+    return run_control_confirm(control, pid, error) && is_described;
+}
+
+struct target *remote_target_create(const struct remote_options *remote_options,
+                                    const struct target_options *options, struct error *error) {
+    static const struct target_operations operations = {
+        check, list_threads, capture, read_memory, pause_remote, resume_remote, destroy, detach};
+    struct remote *remote = g_new(struct remote, 1);
+    *remote = (struct remote){.target.operations = &operations,
+                              .roster.stub = &remote->stub,
+                              .extents = g_hash_table_new(NULL, NULL),
+                              .is_one_off = remote_options->is_one_off,
+                              .is_unwanted = remote_options->is_unwanted};
+    struct link *link = &remote->stub.link;
+    link_init(link, remote_options->address, remote_options->timeout_ms * 1000,
+              remote_options->round_trips);
+    page_cache_init(&remote->memory, &remote->stub);
+    run_control_init(&remote->control, &remote->stub, &remote->memory);
+    remote_map_init(&remote->map, &remote->target, &remote->control, options->cache);
+    remote->target.monitor = remote->control.monitor;
+    if (target_init(&remote->target, &remote->map.source, options, error) &&
+        transport_init(&link->transport, remote_options->address, remote_options->allows_command,
+                       g_get_monotonic_time() + link->patience_us, error) &&
+        meet(remote, remote_options->pid, error) &&
+        (remote->is_one_off || run_control_listen(&remote->control, error)))
+        return &remote->target;
+    target_destroy(&remote->target);
+    return NULL;
+}

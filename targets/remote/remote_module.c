@@ -1,0 +1,132 @@
+#include "targets/remote/remote_module.h"
+
+#include "modules/memory_image.h"
+#include "support/scoped.h"
+#include "targets/remote/file_sections.h"
+
+enum {
+    MAX_COPY_SIZE = 512 << 20
+};
+
+struct seeker {
+    struct reader reader;
+    struct page_cache *memory;
+    struct module_cache *cache;
+    const struct file_search *search;
+    bool has_missed;
+};
+
+void remote_module_destroy(struct remote_module *module) {
+    g_clear_pointer(&module->handle, module_handle_release);
+    elf_image_destroy(module->headers);
+    g_free(module->path);
+    g_free(module);
+}
+
+/* A debug file has the build-id too, but not the code. */
+static bool has_code(const struct elf_image *image) {
+    const struct elf_section *text = elf_image_section(image, ".text");
+    return !text || text->type != SHT_NOBITS;
+}
+
+/* Closes `descriptor`, which may be -1. */
+static void try_file(const struct seeker *seeker, struct remote_module *module, int descriptor) {
+    SCOPED_DESCRIPTOR file = descriptor;
+    struct error ignored;
+    struct module_handle *handle =
+        file < 0 || module->handle
+            ? NULL
+            : module_cache_open(seeker->cache, file, seeker->search, &ignored);
+    if (!handle)
+        return;
+    const struct elf_image *image = module_handle_image(handle);
+    if (bytes_equal(image->build_id, module->headers->build_id) && has_code(image))
+        module->handle = handle;
+    else
+        module_handle_release(handle);
+}
+
+/* A stub could give any bytes for a build-id, so its copies serve only its own host. */
+static char *copy_name(const struct seeker *seeker, const struct remote_module *module) {
+    g_autofree char *id = bytes_to_hex(module->headers->build_id);
+    return g_strconcat(id, " from ", seeker->memory->stub->link.transport.peer, NULL);
+}
+
+static void look_here(const struct seeker *seeker, struct remote_module *module) {
+    const struct file_search *search = seeker->search;
+    if (module->headers->build_id.size == 0)
+        return;
+    if (search->executable)
+        try_file(seeker, module, file_open_regular(FILE_OUR_ROOT, search->executable));
+    for (size_t root = 0; root < FILE_SEARCH_ROOTS; root++)
+        try_file(seeker, module, file_search_open(search, root, module->path));
+    g_autofree char *name = g_path_get_basename(module->path);
+    for (char **directory = search->debug_directories; directory && *directory; directory++) {
+        g_autofree char *path = g_build_filename(*directory, name, NULL);
+        try_file(seeker, module, file_open_regular(FILE_OUR_ROOT, path));
+    }
+    g_autofree char *copy = copy_name(seeker, module);
+    if (!module->handle)
+        module->handle = module_cache_find_named(seeker->cache, copy, search);
+}
+
+/* False if the module is too large to copy. */
+static bool ask_segments(const struct seeker *seeker, const struct remote_module *module) {
+    const struct elf_image *headers = module->headers;
+    uint64_t total = 0;
+    for (size_t i = 0; i < headers->segment_count; i++) {
+        if (memory_image_needs(&headers->segments[i]))
+            total += MIN(headers->segments[i].file_size, MAX_COPY_SIZE);
+    }
+    for (size_t i = 0; i < headers->segment_count && total < MAX_COPY_SIZE; i++) {
+        const struct elf_segment *segment = &headers->segments[i];
+        if (memory_image_needs(segment))
+            page_cache_ask(seeker->memory, module->load_bias + segment->elf_address,
+                           segment->file_size);
+    }
+    return total < MAX_COPY_SIZE;
+}
+
+static bool read_noting_misses(struct reader *reader, uint64_t address, void *out, size_t size) {
+    struct seeker *seeker = CONTAINER_OF(reader, struct seeker, reader);
+    bool is_whole = page_cache_read(seeker->memory, address, out, size) == size;
+    seeker->has_missed |= !is_whole;
+    return is_whole;
+}
+
+static void assemble(struct seeker *seeker, struct remote_module *module,
+                     const struct file_sections *sections) {
+    struct error ignored;
+    seeker->has_missed = module->headers->build_id.size == 0;
+    struct elf_image *image =
+        memory_image_create(&seeker->reader, module->header_address, 0, &ignored);
+    image = image ? file_sections_graft(sections, image) : NULL;
+    if (!image)
+        return;
+    /* A copy with holes must not stand for its build-id. */
+    g_autofree char *name = copy_name(seeker, module);
+    module->handle = seeker->has_missed
+                         ? module_cache_add(seeker->cache, image, seeker->search)
+                         : module_cache_add_named(seeker->cache, name, image, seeker->search);
+}
+
+void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct module_cache *cache,
+                         const struct file_search *search) {
+    struct seeker seeker = {{read_noting_misses}, memory, cache, search};
+    g_autofree struct file_sections **sections = g_new0(struct file_sections *, modules->len);
+    for (size_t i = 0; i < modules->len; i++) {
+        struct remote_module *module = modules->pdata[i];
+        if (!module->is_wanted || module->was_sought)
+            continue;
+        module->was_sought = true;
+        look_here(&seeker, module);
+        if (!module->handle && ask_segments(&seeker, module))
+            sections[i] = file_sections_ask(memory->stub, module->path, module->headers);
+    }
+    bool is_fetched = link_flush(&memory->stub->link);
+    for (size_t i = 0; i < modules->len; i++) {
+        if (sections[i] && is_fetched)
+            assemble(&seeker, modules->pdata[i], sections[i]);
+        g_clear_pointer(&sections[i], file_sections_destroy);
+    }
+}

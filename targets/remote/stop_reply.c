@@ -1,0 +1,69 @@
+#include "targets/remote/stop_reply.h"
+
+enum {
+    LAST_GDB_SIGNAL = 150,
+    LAST_LINUX_SIGNAL = 64,
+};
+
+/* The protocol has numbers of its own. lldb-server uses those of Linux. */
+static const char *const gdb_names[] = {
+    "",     "HUP",  "INT",  "QUIT", "ILL",    "TRAP", "ABRT",  "EMT",  "FPE",  "KILL", "BUS",
+    "SEGV", "SYS",  "PIPE", "ALRM", "TERM",   "URG",  "STOP",  "TSTP", "CONT", "CHLD", "TTIN",
+    "TTOU", "POLL", "XCPU", "XFSZ", "VTALRM", "PROF", "WINCH", "LOST", "USR1", "USR2", "PWR"};
+
+struct stop_reply stop_reply_parse(const char *text) {
+    struct stop_reply stop = {STOP_MALFORMED};
+    uint8_t number;
+    if ((text[0] == 'W' || text[0] == 'X') && g_ascii_isxdigit(text[1]))
+        return (struct stop_reply){text[0] == 'W' ? STOP_EXITED : STOP_KILLED,
+                                   (uint8_t)g_ascii_strtoull(text + 1, NULL, 16)};
+    if ((text[0] != 'T' && text[0] != 'S') || !hex_decode(text + 1, 1, &number))
+        return stop;
+    const char *fields = text + 3;
+    const char *thread = packet_field(fields, "thread");
+    const char *reason = packet_field(fields, "reason");
+    bool is_exec = packet_field(fields, "exec") || (reason && g_str_has_prefix(reason, "exec;"));
+    stop.kind = is_exec ? STOP_EXEC : STOP_SIGNAL;
+    stop.number = number;
+    stop.tid = thread ? packet_thread_id(thread, &stop.pid) : 0;
+    return stop;
+}
+
+static const char *short_name(const struct stub *stub, int number) {
+    const char *name = stub->is_lldb                              ? sigabbrev_np(number)
+                       : (size_t)number < G_N_ELEMENTS(gdb_names) ? gdb_names[number]
+                                                                  : NULL;
+    return name ? name : "";
+}
+
+void signal_name(const struct stub *stub, int number, char *out, size_t size) {
+    const char *name = short_name(stub, number);
+    if (*name)
+        g_snprintf(out, size, "SIG%s", name);
+    else
+        g_snprintf(out, size, "signal %d", number);
+}
+
+bool signal_is_fatal(const struct stub *stub, int number) {
+    static const char *const names[] = {"ILL", "TRAP", "ABRT", "FPE", "BUS", "SEGV", "SYS", NULL};
+    return g_strv_contains(names, short_name(stub, number));
+}
+
+bool signal_may_be_stubs(const struct stub *stub, int number) {
+    static const char *const names[] = {"INT", "TRAP", "STOP", NULL};
+    return g_strv_contains(names, short_name(stub, number));
+}
+
+void signals_ask_to_pass(struct stub *stub) {
+    if (!stub_offers(stub, "QPassSignals"))
+        return;
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (int number = 1; number <= (stub->is_lldb ? LAST_LINUX_SIGNAL : LAST_GDB_SIGNAL);
+         number++) {
+        /* The stub's way to interrupt must still stop the process. */
+        bool interrupts = !stub->runs_non_stop && signal_may_be_stubs(stub, number);
+        if (!signal_is_fatal(stub, number) && !interrupts)
+            g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
+    }
+    link_ask(&stub->link, NULL, NULL, 0, "QPassSignals:%s", list->str);
+}

@@ -1,0 +1,42 @@
+/* What program a stopped remote process runs: its architecture, and where its modules are. */
+#pragma once
+
+#include "targets/remote/description.h"
+#include "targets/remote/page_cache.h"
+
+struct sighting {
+    uint64_t header_address;
+    char *path; /* As the target sees it. "" if it is not known. */
+    enum module_role {
+        ROLE_PROGRAM,
+        ROLE_LIBRARY,
+        ROLE_LOADER,
+        ROLE_VDSO,
+    } role;
+};
+
+/* Zero all but `memory` to start. */
+struct survey {
+    struct page_cache *memory;
+    struct description description;
+    struct document target_xml;
+    struct document auxv;
+    struct document program_path;
+    struct document libraries;
+};
+
+void survey_deinit(struct survey *survey);
+
+/* Queues the requests. `is_new_program` the first time, and after an exec. */
+void survey_ask(struct survey *survey, bool is_new_program);
+
+/* After the flush for a new program: sets `description`. */
+bool survey_describe(struct survey *survey, struct error *error);
+
+/* After the flush: an array of struct sighting. It costs more flights only if the
+ * stub does not list the libraries or name the program. */
+GArray *survey_list_modules(struct survey *survey);
+
+/* The ELF and program headers in the page at an address, or NULL. Sets the load bias. */
+struct elf_image *survey_read_headers(struct survey *survey, uint64_t header_address,
+                                      uint64_t *load_bias);

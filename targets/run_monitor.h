@@ -1,0 +1,35 @@
+/* Whether a target runs, for those who wait to hear that it no longer does. Thread-safe, and it may
+ * outlive its target, so that a wait holds up no other use of it. */
+#pragma once
+
+#include "targets/target.h"
+
+struct run_status {
+    enum thread_state state; /* Running, paused, stopped or exited. */
+    int tid;                 /* The thread that got the signal, or 0. */
+    char signal[24];         /* What stopped or ended the process, or "". */
+    int exit_code;           /* If it exited with no signal. */
+    bool is_lost;            /* Then only `error` counts. */
+    struct error error;
+};
+
+struct run_monitor *run_monitor_create(void);
+struct run_monitor *run_monitor_share(struct run_monitor *monitor);
+void run_monitor_release(struct run_monitor *monitor);
+
+/* A stop, an exit or a loss also becomes an event. */
+void run_monitor_publish(struct run_monitor *monitor, const struct run_status *status);
+
+/* The target has been let go. Ends every wait. */
+void run_monitor_close(struct run_monitor *monitor);
+
+/* Counts the times that the target has ceased to run. Gives a `mark` for a wait that begins now. */
+uint64_t run_monitor_mark(struct run_monitor *monitor);
+
+/* Waits for the target not to be running, or for the deadline. A halt since the mark counts, even
+ * if the target runs again by now. Fails if the target is lost or let go. */
+bool run_monitor_wait(struct run_monitor *monitor, uint64_t mark, int64_t deadline,
+                      struct run_status *status, struct error *error);
+
+/* Waits for an event, and takes it. False once there can be no more. */
+bool run_monitor_next_event(struct run_monitor *monitor, struct run_status *status);

@@ -1,0 +1,192 @@
+"""Running, stopping and letting go of a remote process, which must come to no harm."""
+
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import (STACKD, RpcError, functions, task_status, thread_named, thread_states,
+                     wait_until)
+
+both_stubs = pytest.mark.parametrize("stub", ["gdbserver", "lldb_server"])
+
+
+@pytest.fixture
+def program(build, launch):
+    return launch("prlimit", "--core=0", build("eventful.c")).wait_until_blocked()
+
+
+def run_under(client, network, stub, program):
+    attached = client.call("attach", remote=getattr(network, stub)(program.pid))
+    assert attached["state"] == "paused"
+    assert client.call("resume", target=attached["target"]) == {"state": "running"}
+    return attached["target"]
+
+
+def tell(program, line):
+    print(line, file=program.process.stdin, flush=True)
+
+
+def assert_is_let_go(program):
+    wait_until(lambda: set(task_status(program.pid, "TracerPid").values()) == {"0"}, "the detach")
+    assert program.ask("hello") == "0"
+
+
+@both_stubs
+def test_pause_holds_every_thread_and_resume_frees_them(inside, network, stub, program):
+    target = run_under(inside, network, stub, program)
+    for _ in range(3):
+        assert inside.call("pause", target=target) == {"state": "paused"}
+        inside.call("stacks", target=target)
+        assert set(thread_states(program.pid).values()) == {"t"}
+        assert inside.call("wait", target=target) == {"state": "paused"}
+        inside.call("resume", target=target)
+        assert program.ask("hello") == "0"
+    assert inside.call("wait", target=target, timeoutMs=1) == {"state": "running"}
+    assert not inside.notifications
+
+
+@both_stubs
+def test_the_programs_own_signals_reach_it(inside, network, stub, program):
+    target = run_under(inside, network, stub, program)
+    for count, number in enumerate([signal.SIGUSR1, signal.SIGINT] * 2, 1):
+        os.kill(program.pid, number)
+        wait_until(lambda: program.ask("hello") == str(count), "the handler")
+        inside.call("stacks", target=target, symbols="none")
+
+
+def test_a_look_sends_no_signal_to_the_programs_children(inside, network, program):
+    program.ask("fork")
+    child = int(Path(f"/proc/{program.pid}/task/{program.pid}/children").read_text())
+    wait_until(lambda: thread_states(child)[child] == "S", "the child to sleep")
+    switches = task_status(child, "voluntary_ctxt_switches")
+    target = run_under(inside, network, "gdbserver", program)
+    for _ in range(50):
+        inside.call("stacks", target=target, symbols="none")
+    inside.call("detach", target=target)
+    assert task_status(child, "voluntary_ctxt_switches") == switches
+    assert_is_let_go(program)
+
+
+@both_stubs
+def test_a_crash_stops_the_process_and_a_resume_delivers_it(inside, network, stub, program):
+    target = run_under(inside, network, stub, program)
+    tell(program, "crash")
+    status = inside.call("wait", target=target)
+    assert (status["state"], status["signal"]) == ("stopped", "SIGSEGV")
+    assert inside.notification() == ("stopped", {"target": target, **status})
+    assert set(thread_states(program.pid).values()) == {"t"}
+    (crashed,) = [thread for thread in inside.call("stacks", target=target)["threads"]
+                  if thread["state"] == "stopped"]
+    assert (crashed["tid"], functions(crashed)[0]) == (status["tid"], "crash")
+    inside.send({"jsonrpc": "2.0", "method": "resume", "params": {"target": target}})
+    assert inside.call("wait", target=target) == {"state": "exited", "signal": "SIGSEGV"}
+
+
+@both_stubs
+def test_an_exit_is_announced(inside, network, stub, program):
+    target = run_under(inside, network, stub, program)
+    tell(program, "exit")
+    assert inside.notification() == ("exited", {"target": target, "state": "exited", "exitCode": 7})
+    assert inside.call("wait", target=target) == {"state": "exited", "exitCode": 7}
+    with pytest.raises(RpcError, match="has exited"):
+        inside.call("stacks", target=target)
+    assert inside.call("detach", target=target) == {}
+
+
+@both_stubs
+def test_a_new_library_and_a_new_program_are_followed(inside, network, stub, program, build):
+    target = run_under(inside, network, stub, program)
+    inside.call("stacks", target=target)
+    assert program.ask(f"load {build('eventful.c', '-shared', '-fPIC')}") == "lingering"
+    assert "linger" in functions(inside.call("stacks", target=target)["threads"][-1])
+    # lldb-server keeps the register layout that it started with.
+    flags, arch = (("-m32",), "i386") if stub == "gdbserver" else (("-no-pie",), "x86_64")
+    assert program.ask(f"exec {build('eventful.c', *flags)}") == "ready"
+    stacks = inside.call("stacks", target=target)
+    assert stacks["arch"] == arch and "main" in functions(stacks["threads"][0])
+
+
+def test_waits_hold_up_neither_a_pause_nor_a_detach(inside, network, program):
+    target = run_under(inside, network, "gdbserver", program)
+    for method, outcome in (("pause", "'paused'"), ("detach", "detached during the wait")):
+        inside.call("resume", target=target)
+        for number, name in enumerate(["wait"] * 100 + [method]):
+            inside.send({"jsonrpc": "2.0", "id": number, "method": name,
+                         "params": {"target": target}})
+        replies = {reply["id"]: reply for reply in (inside.receive() for _ in range(101))}
+        assert "result" in replies.pop(100)
+        assert all(outcome in str(reply) for reply in replies.values())
+
+
+def test_wait_refuses_a_local_process(client, program):
+    with pytest.raises(RpcError) as refusal:
+        client.call("wait", target=client.attach(program.pid))
+    assert refusal.value.kind == "unsupported"
+
+
+@pytest.mark.parametrize("is_running", [False, True])
+@pytest.mark.parametrize("ending", ["disconnect", signal.SIGINT, signal.SIGTERM])
+def test_the_server_detaches_however_it_is_left(serve, network, program, ending, is_running):
+    server = serve(prefix=network.prefix)
+    client = server.connect()
+    target = run_under(client, network, "gdbserver", program)
+    if not is_running:
+        client.call("pause", target=target)
+    client.send({"jsonrpc": "2.0", "id": 1, "method": "wait", "params": {"target": target}})
+    if ending == "disconnect":
+        client.close()
+    else:
+        server.process.send_signal(ending)
+        assert server.process.communicate()[1] == "" and server.process.returncode == 0
+    assert_is_let_go(program)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_dump_detaches(network, program, number):
+    dumper = network.start(STACKD, "dump", "--continue", "--remote", network.gdbserver(program.pid))
+    assert program.ask("hello") == "0"
+    dumper.process.send_signal(number)
+    assert dumper.process.wait() == -number
+    assert_is_let_go(program)
+
+
+def test_a_stub_that_dies_is_announced(inside, network, program):
+    address, stub = network.listen("gdbserver", "--attach", "127.0.0.1:{port}", program.pid)
+    target = inside.call("attach", remote=address)["target"]
+    inside.call("resume", target=target)
+    assert program.ask("hello") == "0"
+    stub.close()
+    method, parameters = inside.notification()
+    assert method == "lost" and "closed the connection" in parameters["message"]
+    for method in ("wait", "stacks"):
+        with pytest.raises(RpcError, match="closed the connection"):
+            inside.call(method, target=target)
+
+
+@pytest.mark.parametrize("through_server", [False, True])
+def test_continue_runs_a_launched_program_to_its_crash(network, serve, build, through_server):
+    server = ["--server", serve(prefix=network.prefix).address] if through_server else []
+
+    def continued(command):
+        address, _ = network.listen("prlimit", "--core=0", "gdbserver", "127.0.0.1:{port}",
+                                    build("eventful.c"), command)
+        return subprocess.run([*network.prefix, STACKD, "dump", "--json", "--continue", "--remote",
+                               address, *server], capture_output=True, text=True)
+
+    crash = continued("abort")
+    assert crash.returncode == 0 and "got SIGABRT" in crash.stderr
+    assert "abort" in functions(thread_named(json.loads(crash.stdout)["processes"][0], "eventful"))
+    no_crash = continued("exit")
+    assert no_crash.returncode == 1 and "exited with status 7" in no_crash.stderr
+
+
+def test_a_launched_program_is_seen_at_its_first_instruction(inside, network, build):
+    address, stub = network.listen("gdbserver", "127.0.0.1:{port}", build("eventful.c"))
+    (thread,) = inside.call("stacks", remote=address)["threads"]
+    assert thread["frames"][0]["module"] == "ld-linux-x86-64.so.2"
+    assert stub.read_line() == "ready"
+    tell(stub, "exit")
+    stub.process.wait()
