@@ -36,10 +36,11 @@ struct step step_by_frame_chain(struct walker *walker, const struct frame_state 
     /* A return to an overwritten address leaves the frame pointer of any frame above. */
     if (!callee->site)
         return STEP(NO_ANSWER);
-    /* The chain ends at code that is seen to be built without it, or it would skip that caller. */
+    /* The chain ends at code that is seen to be built without it, or it would skip that caller.
+     * Generated interpreters move sp in ways that mislead analysis, so there it must be certain. */
     struct frame_state expected;
-    bool has_expectation =
-        step_by_likely_row(walker, callee, &expected).outcome <= STEP_ENDS_AT_ZERO;
+    strategy *expect = callee->frame.mapping->module ? step_by_likely_row : step_by_certain_row;
+    bool has_expectation = expect(walker, callee, &expected).outcome <= STEP_ENDS_AT_ZERO;
     struct step step = follow_link(walker, callee, caller);
     if (has_expectation && step.outcome != STEP_LACKS_REGISTER &&
         (step.outcome != STEP_FOUND || caller->frame.sp != expected.frame.sp))
