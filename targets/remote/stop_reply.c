@@ -50,7 +50,7 @@ bool signal_is_fatal(const struct stub *stub, int number) {
 }
 
 bool signal_may_be_stubs(const struct stub *stub, int number) {
-    static const char *const names[] = {"INT", "TRAP", "STOP", NULL};
+    const char *const names[] = {stub->is_lldb ? "STOP" : "INT", "TRAP", NULL};
     return g_strv_contains(names, short_name(stub, number));
 }
 
