@@ -13,7 +13,8 @@
 #include <unistd.h>
 
 enum {
-    SHUTDOWN_PATIENCE_MS = 3000
+    SHUTDOWN_PATIENCE_MS = 3000,
+    MAX_REPRIEVES = 20,
 };
 
 static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -28,6 +29,7 @@ struct server {
     uv_loop_t loop;
     uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
     uv_timer_t patience;
+    unsigned reprieve_count;
     struct listener *listeners;
     size_t listener_count;
 };
@@ -85,10 +87,12 @@ static void stop_listening(struct server *server) {
     }
 }
 
-/* A job is stuck in the kernel. Exiting lets go of every target just as well. */
+/* A job is stuck in the kernel. Exiting lets go of every target just as well, except a remote,
+ * which would stay frozen. Its link may merely be slow. */
 static void on_impatience(uv_timer_t *timer) {
-    (void)timer;
-    _exit(EXIT_SUCCESS);
+    struct server *server = timer->loop->data;
+    if (server->host.service->remote_count == 0 || server->reprieve_count++ == MAX_REPRIEVES)
+        _exit(EXIT_SUCCESS);
 }
 
 static void on_stop_signal(uv_signal_t *handle, int signal_number) {
@@ -98,7 +102,8 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
     for (GList *item = server->host.connections.head; item; item = item->next)
         connection_abort(item->data);
     if (!uv_is_active((uv_handle_t *)&server->patience))
-        uv_timer_start(&server->patience, on_impatience, SHUTDOWN_PATIENCE_MS, 0);
+        uv_timer_start(&server->patience, on_impatience, SHUTDOWN_PATIENCE_MS,
+                       SHUTDOWN_PATIENCE_MS);
     stop_if_idle(&server->host);
 }
 

@@ -10,6 +10,7 @@ struct service {
     struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */
     bool allows_commands;          /* As addresses of remotes. Never set in a server. */
     atomic_size_t target_count;
+    atomic_size_t remote_count; /* With those being opened, and those of one-off questions. */
     atomic_size_t session_count;
     _Atomic uint64_t request_count;
     _Atomic uint64_t round_trip_count; /* To remotes. */

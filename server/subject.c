@@ -51,6 +51,7 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
                                     service->allows_commands,
                                     is_one_off,
                                     &service->round_trip_count,
+                                    &service->remote_count,
                                     is_unwanted};
     if (timeout_ms && !remote.address)
         return FAIL(error, ERROR_INVALID_PARAMS, "\"stubTimeoutMs\" goes with \"remote\"");

@@ -14,6 +14,7 @@ struct remote {
     GHashTable *extents;
     bool is_one_off;
     const atomic_bool *is_unwanted;
+    atomic_size_t *open_count;
 };
 
 static struct run_control *control_of(struct target *target) {
@@ -117,6 +118,7 @@ static void destroy(struct target *target) {
     remote_map_deinit(&remote->map);
     page_cache_deinit(&remote->memory);
     stub_deinit(&remote->stub);
+    (*remote->open_count)--;
     g_free(remote);
 }
 
@@ -150,7 +152,9 @@ struct target *remote_target_create(const struct remote_options *remote_options,
                               .roster.stub = &remote->stub,
                               .extents = g_hash_table_new(NULL, NULL),
                               .is_one_off = remote_options->is_one_off,
-                              .is_unwanted = remote_options->is_unwanted};
+                              .is_unwanted = remote_options->is_unwanted,
+                              .open_count = remote_options->open_count};
+    (*remote->open_count)++;
     struct link *link = &remote->stub.link;
     link_init(link, remote_options->address, remote_options->timeout_ms * 1000,
               remote_options->round_trips);

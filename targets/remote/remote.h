@@ -17,6 +17,7 @@ struct remote_options {
     bool is_one_off;     /* It detaches at the end of its first capture, before names are sought. */
     /* These must outlive the target. */
     _Atomic uint64_t *round_trips;
+    atomic_size_t *open_count;      /* Counts the target from before it connects. */
     const atomic_bool *is_unwanted; /* Cuts a capture short. */
 };
 

@@ -144,6 +144,16 @@ def test_the_server_detaches_however_it_is_left(serve, network, program, ending,
     assert_is_let_go(program)
 
 
+def test_a_server_that_is_told_to_stop_waits_for_a_slow_link(serve, network, program):
+    server = serve(prefix=network.prefix)
+    client = server.connect()
+    address, _ = network.relay(network.gdbserver(program.pid), 1600)
+    client.send({"jsonrpc": "2.0", "id": 2, "method": "attach", "params": {"remote": address}})
+    wait_until(lambda: client.call("stats")["remoteRoundTrips"], "the greeting")
+    server.close()
+    assert_is_let_go(program)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_dump_detaches(network, program, number):
     dumper = network.start(STACKD, "dump", "--continue", "--remote", network.gdbserver(program.pid))
@@ -190,3 +200,26 @@ def test_a_launched_program_is_seen_at_its_first_instruction(inside, network, bu
     assert stub.read_line() == "ready"
     tell(stub, "exit")
     stub.process.wait()
+
+
+@pytest.mark.parametrize("mode", ["threads", "relay"])
+def test_a_restless_process_survives_many_looks(inside, network, launch, build, mode):
+    restless = launch(build("restless.c"), mode)
+    target = run_under(inside, network, "gdbserver", restless)
+    for _ in range(100):
+        main = inside.call("stacks", target=target, symbols="none")["threads"][0]
+        assert (main["tid"], main["end"]["reason"]) == (restless.pid, "outermost")
+    inside.call("detach", target=target)
+    assert restless.ask("hello") == "alive"
+    assert not inside.notifications
+
+
+@both_stubs
+def test_no_signal_is_lost_to_a_look(inside, network, stub, program):
+    target = run_under(inside, network, stub, program)
+    for number in range(100):
+        inside.send({"jsonrpc": "2.0", "id": number, "method": "threads",
+                     "params": {"target": target}})
+        os.kill(program.pid, signal.SIGUSR1 if number % 2 else signal.SIGINT)
+        assert "result" in inside.receive()
+        wait_until(lambda: program.ask("hello") == str(number + 1), "the handler")
