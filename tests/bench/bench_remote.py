@@ -27,7 +27,9 @@ def command_of(tool: str, address: str, program: Path, has_files: bool) -> list[
         return ["gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off",
                 "-ex", "set sysroot " + ("/" if has_files else "target:"),
                 "-ex", f"target remote {address}", "-ex", "thread apply all bt", "-ex", "detach"]
+    # With gdbserver's own list, lldb finds no libraries, and stops at each thread's first frame.
     return ["lldb-19", "--batch", "--no-lldbinit", *([program] if has_files else []),
+            "-O", "settings set plugin.process.gdb-remote.use-libraries-svr4 false",
             "-o", f"gdb-remote {address}", "-o", "thread backtrace all", "-o", "detach"]
 
 
