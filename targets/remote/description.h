@@ -1,7 +1,7 @@
 /* Which architecture a stub serves, and where each register lies in its reply to "g". */
 #pragma once
 
-#include "targets/remote/stub.h"
+#include "targets/remote/document.h"
 #include "unwind/arch/arch.h"
 
 struct description {

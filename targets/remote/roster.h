@@ -1,7 +1,7 @@
 /* The threads of a stopped remote process. */
 #pragma once
 
-#include "targets/remote/stub.h"
+#include "targets/remote/document.h"
 #include "targets/target.h"
 
 /* Zero all but `stub` to start. */

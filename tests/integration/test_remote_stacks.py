@@ -158,6 +158,32 @@ def test_with_no_local_files_names_come_in_15_round_trips(network, serve, build,
     assert costs[1] == 6  # The copies are in the module cache.
 
 
+@pytest.mark.parametrize("flags", [("-m32",), ("-static",), ("-fno-asynchronous-unwind-tables",)])
+def test_a_copy_has_the_files_tables_and_symbols(network, build, launch, directory, flags):
+    files = directory / "files"
+    with_own_libraries(build("handlers.c", *flags), files)
+    program = launch(files / "handlers", "below").wait_until_blocked()
+    local = dump(program.pid, "--symbols", "names")
+    assert frames_of(local) == frames_of(dump_remote(
+        network, network.gdbserver(program.pid), "--symbols", "names", prefix=hiding(files)))
+
+
+def test_a_copy_gets_its_lines_from_debuginfod(network, build, launch, directory):
+    files = directory / "files"
+    with_own_libraries(build("eventful.c"), files)
+    build_id = run("readelf", "-n", files / "eventful").partition("Build ID: ")[2].split()[0]
+    (directory / "buildid" / build_id).mkdir(parents=True)
+    shutil.copy(files / "eventful", directory / "buildid" / build_id / "debuginfo")
+    program = launch(files / "eventful").wait_until_blocked()
+    expected = frames_of(dump(program.pid))
+    address = network.multi_gdbserver()
+    prefix = [*hiding(files), "env", f"DEBUGINFOD_CACHE_PATH={directory}/cache"]
+    assert frames_of(dump_remote(network, address, program.pid, prefix=prefix)) != expected
+    wait_until(lambda: expected == frames_of(dump_remote(
+        network, address, program.wait_until_blocked().pid, "--debuginfod", f"file://{directory}",
+        prefix=prefix)), "the download")
+
+
 def test_a_local_file_is_used_only_if_its_build_id_matches(network, launch, directory):
     files = directory / "files"
     files.mkdir()
