@@ -5,7 +5,7 @@ enum {
     MAX_IMAGE_SIZE = 1 << 30,
 };
 
-static uint64_t loaded_file_size(const struct elf_image *headers) {
+uint64_t memory_image_size(const struct elf_image *headers) {
     uint64_t size = 0;
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
@@ -87,7 +87,7 @@ struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_ad
     if (!headers)
         return NULL;
     struct elf_image *image = NULL;
-    uint64_t size = loaded_file_size(headers);
+    uint64_t size = memory_image_size(headers);
     if (!elf_image_segment_of_type(headers, PT_LOAD) || size < sizeof(Elf64_Ehdr))
         error_format(error, ERROR_BAD_FILE, "it has no loadable segment");
     else if (size > MAX_IMAGE_SIZE)

@@ -21,6 +21,7 @@ struct field {
 struct file_sections {
     struct stub *stub;
     const struct elf_image *headers;
+    uint64_t *room;
     uint64_t descriptor;
     GByteArray *data; /* The first page, the section headers, then the sections. */
     size_t section_count;
@@ -75,8 +76,9 @@ static void on_part(void *context, uint64_t argument, const GString *reply) {
 /* Returns where in `data` the bytes will be, or 0 if they are too many. */
 static uint32_t ask_range(struct file_sections *file, uint64_t file_offset, uint64_t size) {
     size_t place = file->data->len;
-    if (size > MAX_FETCHED_SIZE || place + size > MAX_FETCHED_SIZE)
+    if (size > *file->room || place + size > MAX_FETCHED_SIZE)
         return 0;
+    *file->room -= size;
     g_byte_array_set_size(file->data, place + size + -size % ALIGNMENT);
     memset(file->data->data + place + size, 0, -size % ALIGNMENT);
     for (size_t done = 0; done < size; done += file->stub->chunk_size) {
@@ -124,14 +126,16 @@ static void on_opened(void *context, uint64_t argument, const GString *reply) {
         return;
     file->descriptor = g_ascii_strtoull(reply->str + 1, NULL, 16);
     ask_range(file, 0, file->headers->bytes.size);
-    ask_range(file, HEADER(file, e_shoff), file->section_count * file->header_size);
+    file->is_spoiled = file->open_count == 0 || !ask_range(file, HEADER(file, e_shoff),
+                                                           file->section_count * file->header_size);
     file->next_step = ask_symbols;
+    advance(file);
 }
 
 struct file_sections *file_sections_ask(struct stub *stub, const char *path,
-                                        const struct elf_image *headers) {
+                                        const struct elf_image *headers, uint64_t *room) {
     struct file_sections *file = g_new(struct file_sections, 1);
-    *file = (struct file_sections){stub, headers, .data = g_byte_array_new()};
+    *file = (struct file_sections){stub, headers, room, .data = g_byte_array_new()};
     file->section_count = HEADER(file, e_shnum);
     file->header_size = headers->format.word_size == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
     g_autofree char *name = bytes_to_hex((struct bytes){(const uint8_t *)path, strlen(path)});

@@ -9,9 +9,10 @@
 struct file_sections;
 
 /* Queues the reading, which takes up to five flights. `headers` is the module's first page in
- * memory, and must outlive the result. A file that starts with other bytes is not used. */
+ * memory, and must outlive the result. A file that starts with other bytes is not used. What is
+ * read comes out of `room`, and what does not fit is left. */
 struct file_sections *file_sections_ask(struct stub *stub, const char *path,
-                                        const struct elf_image *headers);
+                                        const struct elf_image *headers, uint64_t *room);
 void file_sections_destroy(struct file_sections *sections);
 
 /* After the flush. Takes over `image`, and returns it with the sections, if they could be had. */

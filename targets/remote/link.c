@@ -9,6 +9,7 @@ enum {
     READ_SIZE = 256 << 10,
     MAX_RETRIES = 3,
     MAX_EVENTS = 16,
+    MAX_FLIGHT_LENGTH = 1 << 20,
     LAST_WORDS_PATIENCE_US = 1000000,
 };
 
@@ -72,6 +73,10 @@ bool link_check(const struct link *link, struct error *error) {
 
 void link_ask(struct link *link, reply_handler *handler, void *context, uint64_t argument,
               const char *format, ...) {
+    if (link->queue->len == MAX_FLIGHT_LENGTH)
+        link_fail(link, "would need more than %d requests at once", MAX_FLIGHT_LENGTH);
+    if (link->has_failed)
+        return;
     va_list arguments;
     va_start(arguments, format);
     struct request request = {g_strdup_vprintf(format, arguments), handler, context, argument};
@@ -130,7 +135,7 @@ static void retry(struct link *link, const char *packet, const char *fault) {
 
 /* True if the reply in `body` is for the caller. */
 static bool accept_reply(struct link *link) {
-    if (!link->is_pipelined)
+    if (!link->is_pipelined && link->output->len < MAX_PACKET_SIZE) /* It may never read. */
         g_string_append_c(link->output, '+');
     link->retry_count = 0;
     if (packet_is_console_output(link->body))

@@ -5,6 +5,8 @@ enum {
     GROWTH = 8,
     MAX_READ_AHEAD = 2 << 20,
     MAX_ROUNDS = 256,
+    MAX_FRAMES =
+        2 * WALK_MAX_FRAMES, /* In all, as a stub could give every thread one vast stack. */
 };
 
 struct attempt {
@@ -13,6 +15,7 @@ struct attempt {
     struct thread *thread;
     struct registers registers;
     bool is_selected;
+    bool has_registers;
     bool is_pending;
     uint64_t start; /* Of the bytes that were last asked for. */
     uint64_t size;
@@ -50,8 +53,9 @@ static void begin(struct attempt *attempt, GHashTable *extents) {
     const struct arch *arch = attempt->map->target->arch;
     uint64_t pc;
     uint64_t sp;
-    attempt->is_pending = registers_get(&attempt->registers, arch->pc_slot, &pc) &&
-                          registers_get(&attempt->registers, arch->sp_slot, &sp);
+    attempt->is_pending = attempt->has_registers =
+        registers_get(&attempt->registers, arch->pc_slot, &pc) &&
+        registers_get(&attempt->registers, arch->sp_slot, &sp);
     if (!attempt->is_pending)
         return;
     remote_map_want(attempt->map, pc);
@@ -85,12 +89,17 @@ static bool read_stack(struct reader *reader, uint64_t address, void *out, size_
     return count == size;
 }
 
-static void walk(struct attempt *attempt, const struct walk_options *options) {
+static void walk(struct attempt *attempt, struct walk_options options, size_t *room) {
     const struct target *target = attempt->map->target;
     struct walk_subject subject = {target->arch, target->map, &attempt->reader};
     attempt->reader.has_missed = false;
-    walk_stack(&subject, options, &attempt->registers, &attempt->thread->stack);
+    options.max_frames = MIN(options.max_frames, *room);
+    struct stack *stack = &attempt->thread->stack;
+    walk_stack(&subject, &options, &attempt->registers, stack);
     attempt->is_pending = attempt->reader.has_missed;
+    if (attempt->is_pending)
+        stack_deinit(stack);
+    *room -= MIN(*room, stack->count);
 }
 
 /* Returns whether any walk needs another round. */
@@ -103,9 +112,12 @@ static bool run_round(struct remote_map *map, const struct walk_options *options
             want_modules(&attempts[i]);
     }
     remote_map_seek(map);
+    size_t room = MAX_FRAMES;
+    for (size_t i = 0; i < count; i++)
+        room -= MIN(room, attempts[i].thread->stack.count);
     for (size_t i = 0; i < count; i++) {
         if (attempts[i].is_pending)
-            walk(&attempts[i], options);
+            walk(&attempts[i], *options, &room);
     }
     /* Only now, since a page that is asked for but not yet there reads as unmapped. */
     bool needs_more = false;
@@ -121,14 +133,13 @@ static bool run_round(struct remote_map *map, const struct walk_options *options
 static void finish(const struct attempt *attempt, GHashTable *extents) {
     struct thread *thread = attempt->thread;
     struct stack *stack = &thread->stack;
-    if (attempt->is_pending || stack->count == 0) {
-        stack_deinit(stack);
+    if (attempt->is_pending || !attempt->has_registers) {
         stack->end = END_UNAVAILABLE;
         thread->message = g_strdup(attempt->is_pending ? "its stack takes too many reads"
                                                        : "the stub did not give its registers");
         return;
     }
-    uint64_t extent = stack->frames[stack->count - 1].sp - stack->frames[0].sp;
+    uint64_t extent = stack->count ? stack->frames[stack->count - 1].sp - stack->frames[0].sp : 0;
     if (extent > FIRST_EXTENT / 2 && extent < (uint64_t)GROWTH * MAX_READ_AHEAD)
         // NOLINTNEXTLINE(performance-no-int-to-ptr): GLib's way to store a number.
         g_hash_table_insert(extents, GINT_TO_POINTER(thread->tid), GSIZE_TO_POINTER(extent));

@@ -5,7 +5,7 @@
 #include "targets/remote/file_sections.h"
 
 enum {
-    MAX_COPY_SIZE = 512 << 20
+    MAX_COPIES_SIZE = 1 << 30 /* For each target. */
 };
 
 struct seeker {
@@ -13,7 +13,8 @@ struct seeker {
     struct page_cache *memory;
     struct module_cache *cache;
     const struct file_search *search;
-    bool has_missed;
+    uint64_t room;
+    bool has_holes;
 };
 
 void remote_module_destroy(struct remote_module *module) {
@@ -71,33 +72,42 @@ static void look_here(const struct seeker *seeker, struct remote_module *module)
 }
 
 /* False if the module is too large to copy. */
-static bool ask_segments(const struct seeker *seeker, const struct remote_module *module) {
+static bool ask_segments(struct seeker *seeker, const struct remote_module *module) {
     const struct elf_image *headers = module->headers;
-    uint64_t total = 0;
+    uint64_t size = memory_image_size(headers);
+    if (size > seeker->room)
+        return false;
+    seeker->room -= size;
     for (size_t i = 0; i < headers->segment_count; i++) {
-        if (memory_image_needs(&headers->segments[i]))
-            total += MIN(headers->segments[i].file_size, MAX_COPY_SIZE);
-    }
-    for (size_t i = 0; i < headers->segment_count && total < MAX_COPY_SIZE; i++) {
         const struct elf_segment *segment = &headers->segments[i];
         if (memory_image_needs(segment))
             page_cache_ask(seeker->memory, module->load_bias + segment->elf_address,
                            segment->file_size);
     }
-    return total < MAX_COPY_SIZE;
+    return true;
 }
 
-static bool read_noting_misses(struct reader *reader, uint64_t address, void *out, size_t size) {
+static uint64_t room_beside(const GPtrArray *modules) {
+    uint64_t room = MAX_COPIES_SIZE;
+    for (size_t i = 0; i < modules->len; i++) {
+        const struct remote_module *module = modules->pdata[i];
+        if (module->handle)
+            room -= MIN(room, elf_image_heap_size(module_handle_image(module->handle)));
+    }
+    return room;
+}
+
+static bool read_noting_holes(struct reader *reader, uint64_t address, void *out, size_t size) {
     struct seeker *seeker = CONTAINER_OF(reader, struct seeker, reader);
     bool is_whole = page_cache_read(seeker->memory, address, out, size) == size;
-    seeker->has_missed |= !is_whole;
+    seeker->has_holes |= !is_whole;
     return is_whole;
 }
 
 static void assemble(struct seeker *seeker, struct remote_module *module,
                      const struct file_sections *sections) {
     struct error ignored;
-    seeker->has_missed = module->headers->build_id.size == 0;
+    seeker->has_holes = module->headers->build_id.size == 0;
     struct elf_image *image =
         memory_image_create(&seeker->reader, module->header_address, 0, &ignored);
     image = image ? file_sections_graft(sections, image) : NULL;
@@ -105,14 +115,14 @@ static void assemble(struct seeker *seeker, struct remote_module *module,
         return;
     /* A copy with holes must not stand for its build-id. */
     g_autofree char *name = copy_name(seeker, module);
-    module->handle = seeker->has_missed
+    module->handle = seeker->has_holes
                          ? module_cache_add(seeker->cache, image, seeker->search)
                          : module_cache_add_named(seeker->cache, name, image, seeker->search);
 }
 
 void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct module_cache *cache,
                          const struct file_search *search) {
-    struct seeker seeker = {{read_noting_misses}, memory, cache, search};
+    struct seeker seeker = {{read_noting_holes}, memory, cache, search, room_beside(modules)};
     g_autofree struct file_sections **sections = g_new0(struct file_sections *, modules->len);
     for (size_t i = 0; i < modules->len; i++) {
         struct remote_module *module = modules->pdata[i];
@@ -121,7 +131,8 @@ void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct m
         module->was_sought = true;
         look_here(&seeker, module);
         if (!module->handle && ask_segments(&seeker, module))
-            sections[i] = file_sections_ask(memory->stub, module->path, module->headers);
+            sections[i] =
+                file_sections_ask(memory->stub, module->path, module->headers, &seeker.room);
     }
     bool is_fetched = link_flush(&memory->stub->link);
     for (size_t i = 0; i < modules->len; i++) {

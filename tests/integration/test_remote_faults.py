@@ -148,6 +148,21 @@ def test_scrambled_replies_never_break_the_server(client, stub, program):
     assert_walks(client, stub(), program)
 
 
+def test_a_module_too_large_to_copy_is_not_fetched(client, stub):
+    def inflate(request, reply):
+        if not reply.startswith(b"\x7fELF".hex().encode()):
+            return packet(reply)
+        page = bytearray.fromhex(reply.decode())
+        for entry in range(64, 64 + 56 * page[56], 56):
+            if page[entry:entry + 4] == b"\1\0\0\0":  # PT_LOAD
+                page[entry + 32:entry + 40] = (1 << 30).to_bytes(8, "little")  # p_filesz
+        return packet(page.replace(b"GNU\0", b"GNX\0").hex().encode())
+
+    liar = stub(inflate, features=HOSTED)
+    (thread,) = client.call("stacks", remote=liar.address)["threads"]
+    assert "module" not in thread["frames"][0] and len(liar.finish()) < 200
+
+
 def test_a_silent_stub_holds_up_no_other_target(client, stub, program):
     may_answer = threading.Event()
     slow = stub(lambda _, reply: may_answer.wait() and packet(reply))

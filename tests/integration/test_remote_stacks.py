@@ -217,6 +217,8 @@ def test_every_method_works_on_a_running_remote(network, inside, build, launch):
     program.wait_until_blocked()
     top = inside.call("frames", target=target, tid=threads[1]["tid"])["frames"][0]
     assert top["function"] == "pause"
+    assert inside.call("frames", target=target, tid=program.pid, count=0)["end"] == \
+        {"reason": "limit"}
     assert "pause" in str(inside.call("symbolize", target=target, addresses=[top["pc"]]))
     asked = {"address": top["pc"], "length": 10000}
     assert inside.call("readMemory", target=target, **asked) == \
