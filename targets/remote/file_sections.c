@@ -98,7 +98,7 @@ static void ask_section(struct file_sections *file, size_t index) {
 }
 
 static void ask_named_sections(struct file_sections *file) {
-    static const char *const wanted[] = {".debug_frame", ".gnu_debugdata", NULL};
+    static const char *const wanted[] = {".debug_frame", ".zdebug_frame", ".gnu_debugdata", NULL};
     size_t names_index = HEADER(file, e_shstrndx);
     file->is_spoiled = names_index >= file->section_count || !file->places[names_index];
     for (size_t i = 0; i < file->section_count && !file->is_spoiled; i++) {
@@ -139,10 +139,8 @@ struct file_sections *file_sections_ask(struct stub *stub, const char *path,
     file->section_count = HEADER(file, e_shnum);
     file->header_size = headers->format.word_size == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
     g_autofree char *name = bytes_to_hex((struct bytes){(const uint8_t *)path, strlen(path)});
-    /* With no build-id, another build could start with the same page. */
-    if (path[0] == '/' && strlen(path) < stub->chunk_size && headers->build_id.size > 0 &&
-        file->section_count > 0 && file->section_count <= MAX_SECTIONS &&
-        HEADER(file, e_shentsize) == file->header_size)
+    if (path[0] == '/' && strlen(path) < stub->chunk_size && file->section_count > 0 &&
+        file->section_count <= MAX_SECTIONS && HEADER(file, e_shentsize) == file->header_size)
         link_ask(&stub->link, on_opened, file, 0, "vFile:open:%s,0,0", name);
     return file;
 }

@@ -45,7 +45,8 @@ static char *path_of(const struct sighting *sighting, const struct remote_module
 /* A module that is as it was keeps its serial, and so its mappings, and its image. */
 static struct remote_module *read_module(struct remote_map *map, const struct sighting *sighting,
                                          const struct remote_module *program) {
-    struct remote_module module = {sighting->header_address};
+    struct remote_module module = {sighting->header_address,
+                                   .is_program = sighting->role == ROLE_PROGRAM};
     module.headers = survey_read_headers(&map->survey, module.header_address, &module.load_bias);
     if (!module.headers)
         return NULL;

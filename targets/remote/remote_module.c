@@ -87,6 +87,19 @@ static bool ask_segments(struct seeker *seeker, const struct remote_module *modu
     return true;
 }
 
+/* /proc has the program's very file, whatever became of its path. For a library, only a build-id in
+ * the first page can show that the file is the one that is loaded. */
+static struct file_sections *ask_sections(struct seeker *seeker,
+                                          const struct remote_module *module) {
+    struct stub *stub = seeker->memory->stub;
+    char program[32];
+    g_snprintf(program, sizeof program, "/proc/%d/exe", stub->pid);
+    const char *path = module->is_program                   ? program
+                       : module->headers->build_id.size > 0 ? module->path
+                                                            : "";
+    return file_sections_ask(stub, path, module->headers, &seeker->room);
+}
+
 static uint64_t room_beside(const GPtrArray *modules) {
     uint64_t room = MAX_COPIES_SIZE;
     for (size_t i = 0; i < modules->len; i++) {
@@ -131,8 +144,7 @@ void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct m
         module->was_sought = true;
         look_here(&seeker, module);
         if (!module->handle && ask_segments(&seeker, module))
-            sections[i] =
-                file_sections_ask(memory->stub, module->path, module->headers, &seeker.room);
+            sections[i] = ask_sections(&seeker, module);
     }
     bool is_fetched = link_flush(&memory->stub->link);
     for (size_t i = 0; i < modules->len; i++) {

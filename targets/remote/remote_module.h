@@ -11,6 +11,7 @@ struct remote_module {
     char *path;
     struct elf_image *headers; /* Its first page, as last seen in the target. */
     uint64_t serial;           /* Tells it from all others that the target has had. */
+    bool is_program;
     bool is_wanted;
     bool was_sought;
     struct module_handle *handle; /* NULL until it is sought, or if there is no image. */

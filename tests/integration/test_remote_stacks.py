@@ -31,8 +31,8 @@ def is_free(pid):
 @pytest.mark.parametrize("flags", [(), ("-m32",), ("-static",), ("-no-pie", "-Wl,--build-id=none")])
 def test_gdbserver_gives_the_frames_of_a_local_walk(network, build, launch, flags):
     program = launch(build("parked.c", *flags), 5, 20).wait_until_blocked()
-    # With no build-id, no file can be known to match, and only .dynsym has names.
-    options = ["--symbols", "none"] if "-no-pie" in flags else []
+    # With no build-id, no local file can be known to match, and a copy has no lines.
+    options = ["--symbols", "names"] if "-no-pie" in flags else []
     local = dump(program.pid, *options)
     remote = dump_remote(network, network.gdbserver(program.pid), *options)
     assert frames_of(remote) == frames_of(local)
@@ -195,14 +195,15 @@ def test_a_local_file_is_used_only_if_its_build_id_matches(network, launch, dire
     wrong = compile_program("eventful.c", path, "-O0", "-Didle=impostor")
     address = network.multi_gdbserver()
 
-    def caller(*options):
+    def function_and_file(*options):
         stacks = dump_remote(network, address, *options, program.wait_until_blocked().pid)
-        return thread_named(stacks, "idle")["frames"][1:-2][-1].get("function")
+        frame = thread_named(stacks, "idle")["frames"][-3]
+        return frame["function"], "file" in frame
 
-    assert caller("--executable", wrong) is None
-    assert caller("--executable", right) == "idle"
-    assert caller("--sysroot", directory / "root") == "idle"
-    assert caller("--debug-dir", right.parent) == "idle"
+    assert function_and_file("--executable", wrong) == ("idle", False)
+    assert function_and_file("--executable", right) == ("idle", True)
+    assert function_and_file("--sysroot", directory / "root") == ("idle", True)
+    assert function_and_file("--debug-dir", right.parent) == ("idle", True)
 
 
 def test_every_method_works_on_a_running_remote(network, inside, build, launch):
