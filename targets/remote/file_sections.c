@@ -29,6 +29,8 @@ struct file_sections {
     uint32_t places[MAX_SECTIONS]; /* Where each section is in `data`; 0 if it is not. */
     size_t open_count;             /* Of requests. */
     void (*next_step)(struct file_sections *file); /* For when they have been answered. */
+    bool is_asked;
+    bool lacked_room;
     bool is_spoiled;
     bool is_whole;
 };
@@ -76,6 +78,7 @@ static void on_part(void *context, uint64_t argument, const GString *reply) {
 /* Returns where in `data` the bytes will be, or 0 if they are too many. */
 static uint32_t ask_range(struct file_sections *file, uint64_t file_offset, uint64_t size) {
     size_t place = file->data->len;
+    file->lacked_room |= size > *file->room;
     if (size > *file->room || place + size > MAX_FETCHED_SIZE)
         return 0;
     *file->room -= size;
@@ -139,8 +142,10 @@ struct file_sections *file_sections_ask(struct stub *stub, const char *path,
     file->section_count = HEADER(file, e_shnum);
     file->header_size = headers->format.word_size == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
     g_autofree char *name = bytes_to_hex((struct bytes){(const uint8_t *)path, strlen(path)});
-    if (path[0] == '/' && strlen(path) < stub->chunk_size && file->section_count > 0 &&
-        file->section_count <= MAX_SECTIONS && HEADER(file, e_shentsize) == file->header_size)
+    file->is_asked = path[0] == '/' && strlen(path) < stub->chunk_size && file->section_count > 0 &&
+                     file->section_count <= MAX_SECTIONS &&
+                     HEADER(file, e_shentsize) == file->header_size;
+    if (file->is_asked)
         link_ask(&stub->link, on_opened, file, 0, "vFile:open:%s,0,0", name);
     return file;
 }
@@ -148,6 +153,10 @@ struct file_sections *file_sections_ask(struct stub *stub, const char *path,
 void file_sections_destroy(struct file_sections *sections) {
     g_byte_array_unref(sections->data);
     g_free(sections);
+}
+
+bool file_sections_fell_short(const struct file_sections *sections) {
+    return sections->is_asked && (!sections->is_whole || sections->lacked_room);
 }
 
 /* What was fetched goes behind the image, and the headers are made to point there. */

@@ -15,6 +15,9 @@ struct file_sections *file_sections_ask(struct stub *stub, const char *path,
                                         const struct elf_image *headers, uint64_t *room);
 void file_sections_destroy(struct file_sections *sections);
 
+/* After the flush: whether another try might get more. */
+bool file_sections_fell_short(const struct file_sections *sections);
+
 /* After the flush. Takes over `image`, and returns it with the sections, if they could be had. */
 struct elf_image *file_sections_graft(const struct file_sections *sections,
                                       struct elf_image *image);

@@ -47,10 +47,13 @@ static void try_file(const struct seeker *seeker, struct remote_module *module, 
         module_handle_release(handle);
 }
 
-/* A stub could give any bytes for a build-id, so its copies serve only its own host. */
+/* A stub could give any bytes for a build-id, so its copies serve only its own address. Stripping
+ * keeps the build-id, but changes the ELF header. */
 static char *copy_name(const struct seeker *seeker, const struct remote_module *module) {
-    g_autofree char *id = bytes_to_hex(module->headers->build_id);
-    return g_strconcat(id, " from ", seeker->memory->stub->link.transport.peer, NULL);
+    struct bytes page = module->headers->bytes;
+    g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA256, page.data, page.size);
+    return g_strdup_printf("%s at %zu:%s from %s", digest, strlen(module->path), module->path,
+                           seeker->memory->stub->link.address);
 }
 
 static void look_here(const struct seeker *seeker, struct remote_module *module) {
@@ -120,13 +123,13 @@ static bool read_noting_holes(struct reader *reader, uint64_t address, void *out
 static void assemble(struct seeker *seeker, struct remote_module *module,
                      const struct file_sections *sections) {
     struct error ignored;
-    seeker->has_holes = module->headers->build_id.size == 0;
+    seeker->has_holes = module->headers->build_id.size == 0 || file_sections_fell_short(sections);
     struct elf_image *image =
         memory_image_create(&seeker->reader, module->header_address, 0, &ignored);
     image = image ? file_sections_graft(sections, image) : NULL;
     if (!image)
         return;
-    /* A copy with holes must not stand for its build-id. */
+    /* A copy with holes must not hide a whole one that could be made later. */
     g_autofree char *name = copy_name(seeker, module);
     module->handle = seeker->has_holes
                          ? module_cache_add(seeker->cache, image, seeker->search)

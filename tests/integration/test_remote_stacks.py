@@ -168,6 +168,38 @@ def test_a_copy_has_the_files_tables_and_symbols(network, build, launch, directo
         network, network.gdbserver(program.pid), "--symbols", "names", prefix=hiding(files)))
 
 
+@pytest.mark.parametrize("flaw", ["stripped", "unreadable"])
+def test_a_poorer_copy_does_not_hide_a_better_one(network, serve, build, launch, directory, flaw):
+    files = directory / "files"
+    environment = with_own_libraries(build("parked.c"), files)
+    path = files / "parked"
+    client = serve(prefix=[*network.prefix, *hiding(files)]).connect()
+    address = network.multi_gdbserver()
+
+    def is_walked_as_locally(program):
+        local = dump(program.wait_until_blocked().pid, "--symbols", "names")
+        assert "main" in functions(local["threads"][0])
+        remote = client.call("stacks", remote=address, pid=program.pid, symbols="names")
+        return frames_of(remote) == frames_of(local)
+
+    # The stub reads a library by its path, so one that has been deleted cannot be read.
+    library = compile_program("parked.c", files / "libparked.so", "-shared", "-fPIC")
+    run("gcc", "-o", path, library)
+    whole = library.read_bytes()
+    if flaw == "stripped":
+        run("strip", library)
+    first = launch(path, 1, 5, env=environment)
+    if flaw == "unreadable":
+        library.unlink()
+    poor = client.call("stacks", remote=address, pid=first.wait_until_blocked().pid)
+    library.unlink(missing_ok=True)
+    library.write_bytes(whole)
+    second = launch(path, 1, 5, env=environment)
+    assert is_walked_as_locally(second)
+    better = dump(second.wait_until_blocked().pid, "--symbols", "names")
+    assert functions(poor["threads"][1]).count(None) > functions(better["threads"][1]).count(None)
+
+
 def test_a_copy_gets_its_lines_from_debuginfod(network, build, launch, directory):
     files = directory / "files"
     with_own_libraries(build("eventful.c"), files)
