@@ -130,6 +130,45 @@ static bool run_round(struct remote_map *map, const struct walk_options *options
     return needs_more;
 }
 
+static void run_rounds(struct remote_map *map, const struct walk_options *options,
+                       struct attempt *attempts, size_t count, const atomic_bool *is_unwanted) {
+    for (size_t round = 0; round < MAX_ROUNDS && !*is_unwanted; round++) {
+        if (!run_round(map, options, attempts, count))
+            break;
+    }
+    link_flush(&map->control->stub->link);
+}
+
+/* A return address in unknown code is taken for damage, and a fallback may step over it and still
+ * reach the outermost frame. */
+static bool may_have_met_unknown_code(const struct stack *stack) {
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct frame *frame = &stack->frames[i];
+        if (!frame->mapping || frame->method == METHOD_ANALYSIS ||
+            frame->method == METHOD_FRAME_CHAIN || frame->method == METHOD_SCAN)
+            return true;
+    }
+    return stack->end == END_UNREADABLE || stack->end == END_CYCLE || stack->end == END_NO_RULE;
+}
+
+/* Returns whether any stack is to be walked again, with the code in the maps file known. */
+static bool prepare_second_walks(struct remote_map *map, struct attempt *attempts, size_t count) {
+    bool is_needed = false;
+    for (size_t i = 0; i < count && !is_needed; i++)
+        is_needed = may_have_met_unknown_code(&attempts[i].thread->stack);
+    if (!is_needed || !remote_map_widen(map))
+        return false;
+    address_map_expire(map->target->map);
+    address_map_load(map->target->map);
+    for (struct attempt *attempt = attempts; attempt < attempts + count; attempt++) {
+        if (!may_have_met_unknown_code(&attempt->thread->stack))
+            continue;
+        stack_deinit(&attempt->thread->stack);
+        attempt->is_pending = true;
+    }
+    return true;
+}
+
 static void finish(const struct attempt *attempt, GHashTable *extents) {
     struct thread *thread = attempt->thread;
     struct stack *stack = &thread->stack;
@@ -160,11 +199,9 @@ void remote_capture(struct remote_map *map, const struct walk_options *options, 
     address_map_load(map->target->map);
     for (size_t i = 0; i < count; i++)
         begin(&attempts[i], extents);
-    for (size_t round = 0; round < MAX_ROUNDS && !*is_unwanted; round++) {
-        if (!run_round(map, options, attempts, count))
-            break;
-    }
-    link_flush(link);
+    run_rounds(map, options, attempts, count, is_unwanted);
+    if (!*is_unwanted && prepare_second_walks(map, attempts, count))
+        run_rounds(map, options, attempts, count, is_unwanted);
     g_hash_table_remove_all(extents);
     for (size_t i = 0; i < count; i++)
         finish(&attempts[i], extents);

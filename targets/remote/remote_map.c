@@ -1,5 +1,7 @@
 #include "targets/remote/remote_map.h"
 
+#include "targets/remote/maps_file.h"
+
 static struct remote_map *map_of(struct map_source *source) {
     return CONTAINER_OF(source, struct remote_map, source);
 }
@@ -75,11 +77,7 @@ static GPtrArray *module_list_create(void) {
     return g_ptr_array_new_with_free_func((GDestroyNotify)remote_module_destroy);
 }
 
-void remote_map_update(struct remote_map *map) {
-    if (map->listed_run == map->control->run_count)
-        return;
-    map->listed_run = map->control->run_count;
-    g_autoptr(GArray) sightings = survey_list_modules(&map->survey);
+static void read_modules(struct remote_map *map, const GArray *sightings) {
     for (size_t i = 0; i < sightings->len; i++)
         page_cache_ask(map->control->memory,
                        g_array_index(sightings, struct sighting, i).header_address,
@@ -97,6 +95,49 @@ void remote_map_update(struct remote_map *map) {
     g_ptr_array_sort(modules, compare_addresses);
     g_ptr_array_unref(map->modules);
     map->modules = modules;
+}
+
+/* The loader has no DT_DEBUG through which to find its list, when it is itself the program. */
+static bool may_run_loader(const struct remote_map *map, const GArray *sightings) {
+    for (size_t i = 0; i < sightings->len; i++) {
+        if (g_array_index(sightings, struct sighting, i).role == ROLE_LIBRARY)
+            return false;
+    }
+    for (size_t i = 0; i < map->modules->len; i++) {
+        const struct remote_module *module = map->modules->pdata[i];
+        if (module->is_program)
+            return elf_image_segment_of_type(module->headers, PT_DYNAMIC) &&
+                   !elf_image_segment_of_type(module->headers, PT_INTERP);
+    }
+    return false;
+}
+
+static void add_mapped_files(struct remote_map *map, GArray *sightings) {
+    map->mapped = maps_file_read(map->control->stub);
+    survey_add_mapped_files(sightings, map->mapped);
+}
+
+void remote_map_update(struct remote_map *map) {
+    if (map->listed_run == map->control->run_count)
+        return;
+    map->listed_run = map->control->run_count;
+    g_clear_pointer(&map->mapped, g_array_unref);
+    g_autoptr(GArray) sightings = survey_list_modules(&map->survey);
+    /* Going by the last stop's program lets the modules from the maps file keep their images. */
+    if (may_run_loader(map, sightings))
+        add_mapped_files(map, sightings);
+    read_modules(map, sightings);
+    if (may_run_loader(map, sightings))
+        remote_map_widen(map);
+}
+
+bool remote_map_widen(struct remote_map *map) {
+    if (map->mapped)
+        return false;
+    g_autoptr(GArray) sightings = survey_list_modules(&map->survey);
+    add_mapped_files(map, sightings);
+    read_modules(map, sightings);
+    return map->mapped->len > 0;
 }
 
 void remote_map_want(struct remote_map *map, uint64_t runtime_address) {
@@ -132,6 +173,30 @@ static void append_regions(const struct remote_module *module, GArray *regions) 
     }
 }
 
+static int compare_starts(const void *a, const void *b) {
+    uint64_t first = ((const struct region *)a)->start;
+    uint64_t second = ((const struct region *)b)->start;
+    return (first > second) - (first < second);
+}
+
+/* Adds the code that overlaps no module's. Its inode is 0, which is no module's serial. */
+static void add_other_code(const GArray *mapped, GArray *regions) {
+    size_t count = regions->len;
+    size_t next = 0;
+    for (size_t i = 0; i < mapped->len; i++) {
+        const struct region *seen = &g_array_index(mapped, struct region, i);
+        while (next < count && g_array_index(regions, struct region, next).end <= seen->start)
+            next++;
+        if (!seen->is_code ||
+            (next < count && g_array_index(regions, struct region, next).start < seen->end))
+            continue;
+        struct region region = {seen->start, seen->end, .path = g_strdup(seen->path),
+                                .is_code = true};
+        g_array_append_val(regions, region);
+    }
+    g_array_sort(regions, compare_starts);
+}
+
 static bool list_regions(struct map_source *source, GArray *regions) {
     struct remote_map *map = map_of(source);
     struct error ignored;
@@ -145,6 +210,8 @@ static bool list_regions(struct map_source *source, GArray *regions) {
         return false;
     for (size_t i = 0; i < map->modules->len; i++)
         append_regions(map->modules->pdata[i], regions);
+    if (map->mapped)
+        add_other_code(map->mapped, regions);
     return true;
 }
 
@@ -200,5 +267,6 @@ void remote_map_init(struct remote_map *map, struct target *target, struct run_c
 
 void remote_map_deinit(struct remote_map *map) {
     g_ptr_array_unref(map->modules);
+    g_clear_pointer(&map->mapped, g_array_unref);
     survey_deinit(&map->survey);
 }

@@ -1,5 +1,6 @@
 /* The source of a remote process's address map. Its regions are the code segments of the modules
- * that the loader lists. Where the map asks outside a hold, the source takes one of its own. */
+ * that the loader lists, and, where those are not enough, the code in the process's maps file.
+ * Where the map asks outside a hold, the source takes one of its own. */
 #pragma once
 
 #include "targets/remote/remote_module.h"
@@ -14,6 +15,7 @@ struct remote_map {
     struct module_cache *cache;
     struct survey survey;
     GPtrArray *modules; /* In order of address. */
+    GArray *mapped;     /* The regions of the maps file. NULL unless it was read in this stop. */
     uint64_t last_serial;
     uint64_t surveyed_run; /* The control's `run_count` when the survey was made, */
     uint64_t listed_run;   /* and when the modules were listed. */
@@ -28,6 +30,10 @@ void remote_map_deinit(struct remote_map *map);
 void remote_map_ask(struct remote_map *map);
 bool remote_map_describe(struct remote_map *map, struct error *error); /* Sets the target's arch. */
 void remote_map_update(struct remote_map *map);
+
+/* Takes in the code that only the maps file shows: JIT code, and modules that the loader does not
+ * list. False if the file has nothing, or has been read in this stop already. */
+bool remote_map_widen(struct remote_map *map);
 
 /* Notes that a walk is likely to need the module whose code is at an address, if there is one. */
 void remote_map_want(struct remote_map *map, uint64_t runtime_address);

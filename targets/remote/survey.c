@@ -1,5 +1,7 @@
 #include "targets/remote/survey.h"
 
+#include "modules/mapping.h"
+
 enum {
     MAX_MODULES = 8192,
     MAX_DYNAMIC_ENTRIES = 1024,
@@ -165,4 +167,21 @@ GArray *survey_list_modules(struct survey *survey) {
     /* A program that has only just been launched has no list yet. */
     add(sightings, auxv_value(survey, format, AT_BASE), g_strdup(""), ROLE_LOADER);
     return sightings;
+}
+
+void survey_add_mapped_files(GArray *sightings, const GArray *regions) {
+    const struct region *first = NULL;
+    for (size_t i = 0; i < regions->len; i++) {
+        const struct region *region = &g_array_index(regions, struct region, i);
+        bool is_same_file =
+            first && first->inode == region->inode && first->device == region->device;
+        /* With lld, several adjoining segments of a small file start at offset 0. */
+        if (region->inode != 0 && region->file_offset == 0 &&
+            !(is_same_file && region[-1].file_offset == 0 && region[-1].end == region->start))
+            first = region;
+        else if (!is_same_file)
+            continue;
+        if (region->is_code)
+            add(sightings, first->start, g_strdup(first->path), ROLE_LIBRARY);
+    }
 }

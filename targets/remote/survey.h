@@ -37,6 +37,9 @@ bool survey_describe(struct survey *survey, struct error *error);
  * stub does not list the libraries or name the program. */
 GArray *survey_list_modules(struct survey *survey);
 
+/* Adds the files that have code among `regions`, which are those of the maps file. */
+void survey_add_mapped_files(GArray *sightings, const GArray *regions);
+
 /* The ELF and program headers in the page at an address, or NULL. Sets the load bias. */
 struct elf_image *survey_read_headers(struct survey *survey, uint64_t header_address,
                                       uint64_t *load_bias);

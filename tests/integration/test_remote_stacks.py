@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import sys
 
 import pytest
 from harness import (STACKD, RpcError, addresses, compile_program, dump, functions, run,
@@ -236,6 +237,50 @@ def test_a_local_file_is_used_only_if_its_build_id_matches(network, launch, dire
     assert function_and_file("--executable", right) == ("idle", True)
     assert function_and_file("--sysroot", directory / "root") == ("idle", True)
     assert function_and_file("--debug-dir", right.parent) == ("idle", True)
+
+
+@pytest.mark.parametrize("stub", ["gdbserver", "lldb_server"])
+def test_jit_code_is_walked_as_locally(network, inside, build, stub):
+    program = network.start(build("names/jit.c"))
+    page = int(program.read_line(), 16)
+    local = dump(program.wait_until_blocked().pid)
+    assert any(0 < int(frame["pc"], 16) - page < 8 for frame in local["threads"][0]["frames"])
+    target = inside.call("attach", remote=getattr(network, stub)(program.pid))["target"]
+    for _ in range(2):
+        assert frames_of(inside.call("stacks", target=target)) == frames_of(local)
+        inside.call("resume", target=target)
+        program.wait_until_blocked()
+
+
+def test_jit_code_is_found_at_the_end_of_a_long_maps_file(network, launch):
+    script = """if True:
+        import ctypes, mmap, sys
+        page = mmap.mmap(-1, 4096, flags=mmap.MAP_PRIVATE, prot=7)
+        page.write(bytes.fromhex("554889e5ffd75dc3"))
+        others = [mmap.mmap(-1, 4096) for _ in range(5000)]
+        wait = ctypes.CFUNCTYPE(None)(lambda: print("ready", flush=True) or sys.stdin.read())
+        ctypes.CFUNCTYPE(None, type(wait))(ctypes.addressof(ctypes.c_char.from_buffer(page)))(wait)
+    """
+    program = launch(sys.executable, "-c", script).wait_until_blocked()
+    local = dump(program.pid, "--symbols", "names")
+    assert any("module" not in frame for frame in local["threads"][0]["frames"])
+    remote = dump_remote(network, network.gdbserver(program.pid), "--symbols", "names")
+    # The loader lists libffi by the name of a link, and a local walk by that of the file.
+    assert [{**frame, "module": None} for frame in remote["threads"][0]["frames"]] == \
+        [{**frame, "module": None} for frame in local["threads"][0]["frames"]]
+
+
+def test_a_program_started_through_the_loader_has_its_modules(network, inside, build, launch):
+    program = launch("/lib64/ld-linux-x86-64.so.2", build("parked.c"), 2, 5).wait_until_blocked()
+    local = dump(program.pid)
+    assert "main" in functions(local["threads"][0])
+    target = inside.call("attach", remote=network.gdbserver(program.pid))["target"]
+    assert {module["name"] for module in inside.call("modules", target=target)["modules"]} == \
+        {"parked", "libc.so.6", "ld-linux-x86-64.so.2", "[vdso]"}
+    for _ in range(2):
+        assert frames_of(inside.call("stacks", target=target)) == frames_of(local)
+        inside.call("resume", target=target)
+        program.wait_until_blocked()
 
 
 def test_every_method_works_on_a_running_remote(network, inside, build, launch):
