@@ -8,7 +8,7 @@ enum {
     WAIT_SLICE_MS = 100 /* How soon a signal is noticed. */
 };
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static const int stop_signals[] = STOP_SIGNALS;
 static volatile sig_atomic_t deferred_signal;
 
 static void defer(int number) {

@@ -17,7 +17,7 @@ enum {
     MAX_REPRIEVES = 20,
 };
 
-static const int stop_signals[] = {SIGINT, SIGTERM, SIGHUP};
+static const int stop_signals[] = STOP_SIGNALS;
 
 struct listener {
     uv_pipe_t stream;

@@ -5,6 +5,6 @@
 #include "server/socket_address.h"
 
 /* Serves on the given sockets or, with none, on standard input and output. Returns once it has let
- * go of every target: after SIGINT, SIGTERM or SIGHUP, or at the end of standard input. */
+ * go of every target: after one of STOP_SIGNALS, or at the end of standard input. */
 bool server_run(struct service *service, const struct socket_address *addresses,
                 size_t address_count, struct error *error);

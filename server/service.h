@@ -5,6 +5,10 @@
 
 #include <stdatomic.h>
 
+/* The signals on which stackd lets go of its targets in good order, and then ends. */
+#define STOP_SIGNALS                                                                               \
+    { SIGINT, SIGTERM, SIGHUP, SIGQUIT }
+
 struct service {
     struct module_cache *cache;
     struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */

@@ -126,7 +126,10 @@ static bool meet(struct remote *remote, int pid, struct error *error) {
     struct run_control *control = &remote->control;
     struct link *link = &remote->stub.link;
     if (!stub_greet(&remote->stub))
-        return link_check(link, error);
+        return FAIL(error, link->error.kind,
+                    "%.400s. If it holds a process, that stays stopped until a client connects and "
+                    "detaches",
+                    link->error.message);
     run_control_ask_for_process(control, pid);
     ask_for_lists(remote);
     link_flush(link);

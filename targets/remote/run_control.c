@@ -6,8 +6,11 @@
 
 enum {
     MAX_WAITING_SIGNALS = 1 << 16,
+    MAX_DELIVERY_ROUNDS = 16,
     INTERRUPT_AGAIN_US = 1000000,
 };
+
+#define MONITOR_EXIT "qRcmd,65786974"
 
 #define LOCKED(control)                                                                            \
     __attribute__((unused)) g_autoptr(GRecMutexLocker) locker =                                    \
@@ -73,16 +76,33 @@ static bool note_events(struct run_control *control, bool may_be_ours) {
     return has_any;
 }
 
+static bool names_process(const GString *reply) {
+    struct stop_reply stop = stop_reply_parse(reply->str);
+    return stop.kind != STOP_EXITED && stop.kind != STOP_KILLED && reply->len &&
+           reply->str[0] != 'E';
+}
+
 static void on_first_stop(void *context, uint64_t pid, const GString *reply) {
     struct run_control *control = context;
     struct stop_reply stop = stop_reply_parse(reply->str);
-    if (stop.kind == STOP_EXITED || stop.kind == STOP_KILLED || !reply->len ||
-        reply->str[0] == 'E') {
+    if (!names_process(reply)) {
         control->is_attached = link_fail(&control->stub->link, "has no process");
         return;
     }
     control->stub->pid = stop.pid ? stop.pid : pid ? (int)pid : stop.tid;
     note_stop(control, reply->str, true);
+}
+
+/* A stub that has a process already must not be told to attach: it would then never let go. */
+static void on_stop_before_attach(void *context, uint64_t pid, const GString *reply) {
+    struct run_control *control = context;
+    if (names_process(reply)) {
+        on_first_stop(control, pid, reply);
+        return;
+    }
+    control->is_extended = true;
+    link_ask(&control->stub->link, NULL, NULL, 0, "!");
+    link_ask(&control->stub->link, on_first_stop, control, pid, "vAttach;%x", (int)pid);
 }
 
 static void on_process_info(void *context, uint64_t argument, const GString *reply) {
@@ -99,9 +119,9 @@ void run_control_ask_for_process(struct run_control *control, int pid) {
     control->is_attached = true;
     stub->pid = pid;
     if (pid) {
-        link_ask(&stub->link, NULL, NULL, 0, "!");
-        link_ask(&stub->link, on_first_stop, control, pid, "vAttach;%x", pid);
-        /* If that fails, gdbserver would keep what follows, and answer it to its next client. */
+        link_ask(&stub->link, on_stop_before_attach, control, pid, "?");
+        /* If the attach fails, gdbserver would keep what follows, and answer it to its next client.
+         */
         link_flush(&stub->link);
     } else {
         link_ask(&stub->link, on_first_stop, control, 0, "?");
@@ -109,10 +129,16 @@ void run_control_ask_for_process(struct run_control *control, int pid) {
     if (stub->is_lldb)
         link_ask(&stub->link, on_process_info, stub, 0, "qProcessInfo");
     signals_ask_to_pass(stub);
+    signals_ask_to_keep(stub, false);
 }
 
 bool run_control_confirm(struct run_control *control, int pid, struct error *error) {
     const struct link *link = &control->stub->link;
+    if (control->is_attached && pid && control->stub->pid != pid && !link->has_failed)
+        return FAIL(
+            error, ERROR_NO_SUCH_PROCESS,
+            "the stub at %s has process %d, not %d; give a pid only with `gdbserver --multi`",
+            link->address, control->stub->pid, pid);
     if (control->is_attached)
         return link_check(link, error);
     if (pid)
@@ -218,7 +244,9 @@ static void hang_up(struct run_control *control) {
         link_flush(&stub->link);
         can_detach = false;
     }
-    link_hang_up(&stub->link, can_detach ? request : NULL);
+    /* On a pipe, `gdbserver --multi` would spin for ever once its input has ended. */
+    bool must_exit = control->is_extended && stub->link.transport.command != 0;
+    link_hang_up(&stub->link, can_detach ? request : must_exit ? MONITOR_EXIT : NULL);
     control->has_hung_up = true;
 }
 
@@ -311,10 +339,30 @@ void run_control_resume(struct run_control *control) {
     run_control_release(control, &ignored);
 }
 
+/* Where a detach would drop the signals that the program stopped for, it first runs for a moment.
+ */
+static void hand_over_signals(struct run_control *control) {
+    struct stub *stub = control->stub;
+    bool has_trap = false;
+    for (size_t i = 0; i < control->signals->len; i++)
+        has_trap |=
+            signal_is_trap(stub, g_array_index(control->signals, struct stop_reply, i).number);
+    if (control->signals->len == 0 || signals_ask_to_keep(stub, has_trap) || !stub->can_interrupt)
+        return;
+    for (int round = 0; round < MAX_DELIVERY_ROUNDS && control->signals->len > 0 &&
+                        control->is_attached && !stub->link.has_failed;
+         round++) {
+        go(control);
+        halt(control);
+    }
+}
+
 void run_control_detach(struct run_control *control) {
     LOCKED(control);
-    if (control->is_attached && !control->has_hung_up)
+    if (control->is_attached && !control->has_hung_up) {
         halt(control);
+        hand_over_signals(control);
+    }
     hang_up(control);
     run_monitor_close(control->monitor);
 }

@@ -21,6 +21,7 @@ struct run_control {
     bool has_news;
     bool is_running;
     bool is_attached;
+    bool is_extended; /* We have had the stub attach. */
     bool has_hung_up;
     GArray *signals; /* Stop replies whose signals the program has yet to get. */
     GThread *listener;

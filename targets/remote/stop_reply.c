@@ -67,3 +67,22 @@ void signals_ask_to_pass(struct stub *stub) {
     }
     link_ask(&stub->link, NULL, NULL, 0, "QPassSignals:%s", list->str);
 }
+
+bool signal_is_trap(const struct stub *stub, int number) {
+    return strcmp(short_name(stub, number), "TRAP") == 0;
+}
+
+/* If another signal comes first at the attach, gdbserver takes its own SIGSTOP for the program's.
+ * Left to itself it would deliver that, and drop SIGINT and SIGTRAP. */
+bool signals_ask_to_keep(struct stub *stub, bool has_own_trap) {
+    if (!stub_offers(stub, "QProgramSignals"))
+        return false;
+    g_autoptr(GString) list = g_string_new(NULL);
+    for (int number = 1; number <= LAST_GDB_SIGNAL; number++) {
+        if (strcmp(short_name(stub, number), "STOP") != 0 &&
+            (has_own_trap || !signal_is_trap(stub, number)))
+            g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
+    }
+    link_ask(&stub->link, NULL, NULL, 0, "QProgramSignals:%s", list->str);
+    return true;
+}

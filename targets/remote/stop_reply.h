@@ -29,3 +29,10 @@ bool signal_may_be_stubs(const struct stub *stub, int number);
 
 /* Queues the request that has the stub deliver all but fatal signals without asking us. */
 void signals_ask_to_pass(struct stub *stub);
+
+/* Queues the request that says which waiting signals the program gets at a detach: never the
+ * SIGSTOP of the attach, and SIGTRAP only if `has_own_trap`. False if the stub has no such request,
+ * and so drops them all. */
+bool signals_ask_to_keep(struct stub *stub, bool has_own_trap);
+
+bool signal_is_trap(const struct stub *stub, int number);

@@ -1,5 +1,6 @@
 import contextlib
 import itertools
+import signal
 import tempfile
 from pathlib import Path
 
@@ -7,6 +8,18 @@ import pytest
 from harness import Program, Server, compile_program
 from naming import View
 from stubs import Network
+
+
+@pytest.fixture(autouse=True)
+def deadline():
+    """A program that a fault has frozen never answers. That must fail the test, not hang it."""
+    def give_up(*_):
+        raise TimeoutError("the test is stuck")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(300)
+    yield
+    signal.alarm(0)
 
 
 @pytest.fixture

@@ -223,3 +223,47 @@ def test_no_signal_is_lost_to_a_look(inside, network, stub, program):
         os.kill(program.pid, signal.SIGUSR1 if number % 2 else signal.SIGINT)
         assert "result" in inside.receive()
         wait_until(lambda: program.ask("hello") == str(number + 1), "the handler")
+
+
+@pytest.mark.parametrize("does_resume", [False, True], ids=["paused", "resumed"])
+def test_a_process_in_a_storm_of_signals_is_not_left_stopped(inside, network, program, does_resume):
+    program.ask("storm")
+    for _ in range(25):
+        target = inside.call("attach", remote=network.gdbserver(program.pid))["target"]
+        if does_resume:
+            inside.call("resume", target=target)
+        inside.call("detach", target=target)
+        wait_until(lambda: "t" not in thread_states(program.pid).values(), "the detach")
+        assert "T" not in thread_states(program.pid).values()
+        assert_is_let_go(program)
+
+
+@both_stubs
+@pytest.mark.parametrize("number", [signal.SIGABRT, signal.SIGTRAP], ids=lambda number: number.name)
+def test_the_signal_that_it_stopped_for_is_delivered_at_a_detach(inside, network, stub, program,
+                                                                 number):
+    target = run_under(inside, network, stub, program)
+    tell(program, f"raise {number.value}")
+    assert inside.call("wait", target=target)["signal"] == number.name
+    inside.call("detach", target=target)
+    assert program.read_line() == "1"
+
+
+@pytest.mark.parametrize("is_right", [True, False], ids=["its own", "another"])
+def test_a_pid_for_a_stub_that_has_its_process_leaves_nothing_frozen(inside, network, program,
+                                                                     is_right):
+    address = network.gdbserver(program.pid)
+    if is_right:
+        assert inside.call("stacks", remote=address, pid=program.pid)["pid"] == program.pid
+    else:
+        with pytest.raises(RpcError, match=f"has process {program.pid}, not 1;"):
+            inside.call("stacks", remote=address, pid=1)
+    assert_is_let_go(program)
+
+
+def test_gdbserver_on_a_pipe_ends_with_the_dump(program):
+    # It shares the dump's stderr, so reading that to its end waits for gdbserver too.
+    done = subprocess.run([STACKD, "dump", "--remote", "| gdbserver --multi -", str(program.pid)],
+                          capture_output=True, timeout=30)
+    assert done.returncode == 0 and b"idle" in done.stdout
+    assert_is_let_go(program)

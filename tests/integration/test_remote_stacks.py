@@ -156,7 +156,7 @@ def test_with_no_local_files_names_come_in_15_round_trips(network, serve, build,
         assert int(relay.read_line()) == costs[-1]
         program.wait_until_blocked()
     assert costs[0] <= 15
-    assert costs[1] == 6  # The copies are in the module cache.
+    assert costs[1] == 7  # The copies are in the module cache.
 
 
 @pytest.mark.parametrize("flags", [("-m32",), ("-static",), ("-fno-asynchronous-unwind-tables",)])

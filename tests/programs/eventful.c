@@ -1,6 +1,6 @@
 /* Does as each line of input says, and answers with how many signals it has handled: "crash",
- * "abort", "exit", "exec PROGRAM", "load LIBRARY", "fork", or anything else for nothing. With an
- * argument, it does that first. */
+ * "abort", "exit", "exec PROGRAM", "load LIBRARY", "fork", "storm", "raise NUMBER", or anything
+ * else for nothing. With an argument, it does that first. */
 #include "common.h"
 
 #include <dlfcn.h>
@@ -24,12 +24,37 @@ NOINLINE static void *crash(void *unused) {
     return unused;
 }
 
+static void ignore_signal(int number) {
+    (void)number;
+}
+
+static void *storm(void *unused) {
+    for (;;)
+        raise(SIGUSR2);
+    return unused;
+}
+
+static void start_storm(void) {
+    signal(SIGUSR2, ignore_signal);
+    for (int i = 0; i < 2; i++)
+        start_thread_named("storm", storm, NULL);
+}
+
+static void raise_handled(int number) {
+    signal(number, count_signal);
+    raise(number);
+}
+
 static void obey(const char *command) {
     const char *argument = strchr(command, ' ');
     if (strcmp(command, "crash") == 0)
         pthread_join(start_thread_named("doomed", crash, NULL), NULL);
     else if (strcmp(command, "abort") == 0)
         abort();
+    else if (strcmp(command, "storm") == 0)
+        start_storm();
+    else if (argument && strncmp(command, "raise ", 6) == 0)
+        raise_handled((int)strtol(argument, NULL, 10));
     else if (strcmp(command, "exit") == 0)
         _exit(7);
     else if (argument && strncmp(command, "exec ", 5) == 0)
