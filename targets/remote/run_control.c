@@ -57,7 +57,8 @@ static void note_stop(struct run_control *control, const char *text, bool may_be
         set_status(control, status);
     } else if (stop.kind == STOP_EXEC) {
         control->has_execed = true;
-    } else if (stop.number != 0 && !(may_be_ours && signal_may_be_stubs(stub, stop.number))) {
+    } else if (stop.number != 0 && !signal_is_withheld(stub, stop.number) &&
+               !(may_be_ours && signal_may_be_stubs(stub, stop.number))) {
         g_array_append_val(control->signals, stop);
         status.state = THREAD_STOPPED;
         if (signal_is_fatal(stub, stop.number) && control->status.state != THREAD_STOPPED)

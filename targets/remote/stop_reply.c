@@ -54,6 +54,10 @@ bool signal_may_be_stubs(const struct stub *stub, int number) {
     return g_strv_contains(names, short_name(stub, number));
 }
 
+bool signal_is_withheld(const struct stub *stub, int number) {
+    return stub_offers(stub, "QProgramSignals") && strcmp(short_name(stub, number), "STOP") == 0;
+}
+
 void signals_ask_to_pass(struct stub *stub) {
     if (!stub_offers(stub, "QPassSignals"))
         return;
@@ -62,7 +66,7 @@ void signals_ask_to_pass(struct stub *stub) {
          number++) {
         /* The stub's way to interrupt must still stop the process. */
         bool interrupts = !stub->runs_non_stop && signal_may_be_stubs(stub, number);
-        if (!signal_is_fatal(stub, number) && !interrupts)
+        if (!signal_is_fatal(stub, number) && !interrupts && !signal_is_withheld(stub, number))
             g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
     }
     link_ask(&stub->link, NULL, NULL, 0, "QPassSignals:%s", list->str);
@@ -72,15 +76,13 @@ bool signal_is_trap(const struct stub *stub, int number) {
     return strcmp(short_name(stub, number), "TRAP") == 0;
 }
 
-/* If another signal comes first at the attach, gdbserver takes its own SIGSTOP for the program's.
- * Left to itself it would deliver that, and drop SIGINT and SIGTRAP. */
+/* Left to itself, gdbserver would deliver SIGSTOP, and drop SIGINT and SIGTRAP. */
 bool signals_ask_to_keep(struct stub *stub, bool has_own_trap) {
     if (!stub_offers(stub, "QProgramSignals"))
         return false;
     g_autoptr(GString) list = g_string_new(NULL);
     for (int number = 1; number <= LAST_GDB_SIGNAL; number++) {
-        if (strcmp(short_name(stub, number), "STOP") != 0 &&
-            (has_own_trap || !signal_is_trap(stub, number)))
+        if (!signal_is_withheld(stub, number) && (has_own_trap || !signal_is_trap(stub, number)))
             g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
     }
     link_ask(&stub->link, NULL, NULL, 0, "QProgramSignals:%s", list->str);

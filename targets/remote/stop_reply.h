@@ -27,6 +27,10 @@ bool signal_is_fatal(const struct stub *stub, int number);
 /* Whether a stub reports a stop of its own making with it. */
 bool signal_may_be_stubs(const struct stub *stub, int number);
 
+/* If another signal comes first at the attach, gdbserver later reports its own SIGSTOP as the
+ * program's. Passing that on would leave the process stopped after the detach. */
+bool signal_is_withheld(const struct stub *stub, int number);
+
 /* Queues the request that has the stub deliver all but fatal signals without asking us. */
 void signals_ask_to_pass(struct stub *stub);
 

@@ -155,6 +155,7 @@ def test_a_pause_ends_with_whoever_asked_for_it(witness, server, client, ending)
         client.close()
     elif ending == "SIGTERM":
         server.process.terminate()
+        assert (server.process.communicate()[1], server.process.returncode) == ("", 0)
     elif ending == "SIGKILL":
         server.kill()
     else:
