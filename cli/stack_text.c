@@ -28,8 +28,17 @@ static GBytes *stack_key(const cJSON *thread, const GPtrArray *frames) {
     GString *key = g_string_new(text_of(thread, "state"));
     g_string_append(g_string_append(key, text_of(end, "reason")), text_of(end, "message"));
     g_string_append(key, text_of(end, "address"));
+    if (json_string(thread, "signal")) /* It stands alone. */
+        g_string_append_printf(key, "%d", (int)json_integer(thread, "tid"));
     g_string_append_len(key, (const char *)frames->pdata, (gssize)(frames->len * sizeof(void *)));
     return g_string_free_to_bytes(key);
+}
+
+static void print_signal(struct page *page, const cJSON *thread) {
+    if (json_string(thread, "signal"))
+        page_print(page, STYLE_WARNING, " got %s", text_of(thread, "signal"));
+    if (json_string(thread, "faultAddress"))
+        page_print(page, STYLE_WARNING, ", fault address %s", text_of(thread, "faultAddress"));
 }
 
 /* Neighbours that share a name show it once: 11, 12 "worker", 13 "timer". */
@@ -38,6 +47,7 @@ static void print_heading(struct page *page, const cJSON *threads) {
     if (!thread->next) {
         page_print(page, STYLE_HEADING, "Thread %d \"%s\" (%s)", (int)json_integer(thread, "tid"),
                    text_of(thread, "name"), text_of(thread, "state"));
+        print_signal(page, thread);
         return;
     }
     g_autoptr(GString) line = g_string_new(NULL);

@@ -104,6 +104,10 @@ void json_append_thread(GString *out, const struct thread *thread, const struct 
     json_member_number(out, "tid", thread->tid);
     json_member_string(out, "name", thread->name);
     json_member_string(out, "state", thread_state_name(thread->state));
+    if (thread->signal[0])
+        json_member_string(out, "signal", thread->signal);
+    if (thread->has_fault_address)
+        json_member_address(out, "faultAddress", thread->fault_address);
     if (view) {
         g_string_append(out, ",\"frames\":[");
         struct writer writer = {.out = out, .arch = arch, .view = view, .labels = labels};

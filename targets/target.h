@@ -23,7 +23,10 @@ struct thread {
     char name[THREAD_NAME_SIZE];
     enum thread_state state;
     struct stack stack;
-    char *message; /* Why the stack is unavailable, or NULL. */
+    char *message;   /* Why the stack is unavailable, or NULL. */
+    char signal[24]; /* The one that ends the process, if this thread took it; or "". */
+    bool has_fault_address;
+    uint64_t fault_address;
 };
 
 /* An empty array of struct thread, which frees their stacks and messages with it. */

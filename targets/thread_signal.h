@@ -1,0 +1,12 @@
+/* The signal that ends a process, as Linux describes it in a core file or to a tracer. */
+#pragma once
+
+#include "targets/target.h"
+
+/* Sets the thread's `signal`, and its fault address if the signal has one. The three numbers are
+ * si_signo, si_code and si_addr, as Linux has them on that architecture. */
+void thread_set_signal(struct thread *thread, const struct arch *arch, int number, int code,
+                       uint64_t address);
+
+/* Puts the threads that have a signal first, and the rest in order of tid. */
+void thread_list_sort(GArray *threads);
