@@ -81,6 +81,8 @@ static bool is_loaded_with(const struct resolver *resolver, const struct region 
     bool is_own = region == &resolver->mapping->region;
     if (has_build_id_at(image, load_bias, resolver->source->memory))
         return is_own || holds_code_of(resolver, image, load_bias);
+    if (resolver->source->find_module && !image->build_id_address)
+        return true;
     if (image->file && image->identity.inode != region->inode)
         return false;
     if (is_own && (!image->file || image->identity.device == region->device))
@@ -206,7 +208,7 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
     drop_module(mapping);
     faults_deinit(&mapping->faults);
     if (source->find_module) {
-        struct module_handle *handle = source->find_module(source, region);
+        struct module_handle *handle = source->find_module(source, region, &mapping->faults);
         if (handle)
             offer(&resolver, region, handle);
         return;

@@ -26,8 +26,10 @@ struct map_source {
     /* Opens the very file behind a region, whatever became of its path; or returns -1. */
     int (*open)(struct map_source *source, const struct region *region);
     int (*open_perf_map)(struct map_source *source); /* May be NULL. */
-    /* If set, it takes the place of `open` and of every other search. Gives a handle, or NULL. */
-    struct module_handle *(*find_module)(struct map_source *source, const struct region *region);
+    /* If set, it takes the place of `open` and of every other search. Gives a handle, or NULL.
+     * The source vouches for it, so a file needs no build-id. */
+    struct module_handle *(*find_module)(struct map_source *source, const struct region *region,
+                                         struct faults *faults);
     struct reader *memory;
     struct file_search search;
 };

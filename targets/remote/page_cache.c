@@ -126,12 +126,3 @@ size_t page_cache_read(struct page_cache *cache, uint64_t runtime_address, void 
     link_flush(&cache->stub->link);
     return page_cache_peek(cache, runtime_address, out, size, &is_unasked);
 }
-
-char *page_cache_read_path(struct page_cache *cache, uint64_t runtime_address) {
-    char path[PATH_MAX];
-    size_t size = REMOTE_PAGE_SIZE - runtime_address % REMOTE_PAGE_SIZE;
-    size = page_cache_read(cache, runtime_address, path, MIN(size, sizeof path));
-    if (size > 0 && !memchr(path, '\0', size))
-        size = page_cache_read(cache, runtime_address, path, sizeof path);
-    return g_strndup(path, size);
-}

@@ -31,6 +31,3 @@ size_t page_cache_peek(const struct page_cache *cache, uint64_t runtime_address,
 
 /* Asks, flushes and peeks. */
 size_t page_cache_read(struct page_cache *cache, uint64_t runtime_address, void *out, size_t size);
-
-/* "" if it cannot be read. Free it with g_free. */
-char *page_cache_read_path(struct page_cache *cache, uint64_t runtime_address);

@@ -22,59 +22,27 @@ bool remote_map_describe(struct remote_map *map, struct error *error) {
     return true;
 }
 
-/* The last module whose header is not above the address. */
-static struct remote_module *module_near(const struct remote_map *map, uint64_t runtime_address) {
-    size_t low = 0;
-    size_t high = map->modules->len;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (((struct remote_module *)map->modules->pdata[middle])->header_address > runtime_address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low > 0 ? map->modules->pdata[low - 1] : NULL;
-}
-
-static char *path_of(const struct sighting *sighting, const struct remote_module *program) {
-    const struct elf_segment *name = sighting->role == ROLE_LOADER && program
-                                         ? elf_image_segment_of_type(program->headers, PT_INTERP)
-                                         : NULL;
-    const char *path = name ? bytes_string(program->headers->bytes, name->file_offset) : "";
-    return g_strdup(*sighting->path ? sighting->path : *path ? path : "[unnamed]");
-}
-
 /* A module that is as it was keeps its serial, and so its mappings, and its image. */
-static struct remote_module *read_module(struct remote_map *map, const struct sighting *sighting,
-                                         const struct remote_module *program) {
-    struct remote_module module = {sighting->header_address,
-                                   .is_program = sighting->role == ROLE_PROGRAM};
-    module.headers = survey_read_headers(&map->survey, module.header_address, &module.load_bias);
-    if (!module.headers)
+static struct loaded_module *read_module(struct remote_map *map, const struct sighting *sighting,
+                                         const struct loaded_module *program) {
+    struct loaded_module *module =
+        loaded_module_create(sighting, &map->control->memory->reader, program);
+    if (!module->headers) {
+        loaded_module_destroy(module);
         return NULL;
-    module.path = path_of(sighting, program);
-    struct remote_module *old = module_near(map, module.header_address);
-    if (old && old->header_address == module.header_address &&
-        strcmp(old->path, module.path) == 0 &&
-        bytes_equal(old->headers->bytes, module.headers->bytes)) {
-        module.serial = old->serial;
-        if (old->handle && elf_image_is_intact(module_handle_image(old->handle)))
-            module.handle = g_steal_pointer(&old->handle);
-        module.was_sought = module.handle != NULL;
-    } else {
-        module.serial = ++map->last_serial;
     }
-    return g_memdup2(&module, sizeof module);
-}
-
-static int compare_addresses(const void *a, const void *b) {
-    uint64_t first = (*(struct remote_module *const *)a)->header_address;
-    uint64_t second = (*(struct remote_module *const *)b)->header_address;
-    return (first > second) - (first < second);
-}
-
-static GPtrArray *module_list_create(void) {
-    return g_ptr_array_new_with_free_func((GDestroyNotify)remote_module_destroy);
+    struct loaded_module *old = module_list_near(map->modules, module->header_address);
+    if (old && old->header_address == module->header_address &&
+        strcmp(old->path, module->path) == 0 &&
+        bytes_equal(old->headers->bytes, module->headers->bytes)) {
+        module->serial = old->serial;
+        if (old->handle && elf_image_is_intact(module_handle_image(old->handle)))
+            module->handle = g_steal_pointer(&old->handle);
+        module->was_sought = module->handle != NULL;
+    } else {
+        module->serial = ++map->last_serial;
+    }
+    return module;
 }
 
 static void read_modules(struct remote_map *map, const GArray *sightings) {
@@ -83,16 +51,16 @@ static void read_modules(struct remote_map *map, const GArray *sightings) {
                        g_array_index(sightings, struct sighting, i).header_address,
                        REMOTE_PAGE_SIZE);
     GPtrArray *modules = module_list_create();
-    const struct remote_module *program = NULL;
+    const struct loaded_module *program = NULL;
     for (size_t i = 0; i < sightings->len; i++) {
         const struct sighting *sighting = &g_array_index(sightings, struct sighting, i);
-        struct remote_module *module = read_module(map, sighting, program);
+        struct loaded_module *module = read_module(map, sighting, program);
         if (module)
             g_ptr_array_add(modules, module);
         if (sighting->role == ROLE_PROGRAM)
             program = module;
     }
-    g_ptr_array_sort(modules, compare_addresses);
+    module_list_sort(modules);
     g_ptr_array_unref(map->modules);
     map->modules = modules;
 }
@@ -104,7 +72,7 @@ static bool may_run_loader(const struct remote_map *map, const GArray *sightings
             return false;
     }
     for (size_t i = 0; i < map->modules->len; i++) {
-        const struct remote_module *module = map->modules->pdata[i];
+        const struct loaded_module *module = map->modules->pdata[i];
         if (module->is_program)
             return elf_image_segment_of_type(module->headers, PT_DYNAMIC) &&
                    !elf_image_segment_of_type(module->headers, PT_INTERP);
@@ -114,7 +82,7 @@ static bool may_run_loader(const struct remote_map *map, const GArray *sightings
 
 static void add_mapped_files(struct remote_map *map, GArray *sightings) {
     map->mapped = maps_file_read(map->control->stub);
-    survey_add_mapped_files(sightings, map->mapped);
+    sightings_add_mapped_files(sightings, map->mapped);
 }
 
 void remote_map_update(struct remote_map *map) {
@@ -141,7 +109,7 @@ bool remote_map_widen(struct remote_map *map) {
 }
 
 void remote_map_want(struct remote_map *map, uint64_t runtime_address) {
-    struct remote_module *module = module_near(map, runtime_address);
+    struct loaded_module *module = module_list_near(map->modules, runtime_address);
     /* The main stack holds the address of the vDSO's header, which lies in its code. */
     if (!module || module->is_wanted || runtime_address == module->header_address)
         return;
@@ -152,49 +120,6 @@ void remote_map_want(struct remote_map *map, uint64_t runtime_address) {
 
 void remote_map_seek(struct remote_map *map) {
     remote_modules_seek(map->modules, map->control->memory, map->cache, &map->source.search);
-}
-
-static void append_regions(const struct remote_module *module, GArray *regions) {
-    for (size_t i = 0; i < module->headers->segment_count; i++) {
-        const struct elf_segment *segment = &module->headers->segments[i];
-        uint64_t start = module->load_bias + segment->elf_address;
-        uint64_t end = start + segment->memory_size;
-        uint64_t lowest =
-            regions->len ? g_array_index(regions, struct region, regions->len - 1).end : 0;
-        if (segment->type != PT_LOAD || !(segment->flags & PF_X) || start < lowest || end <= start)
-            continue;
-        struct region region = {start,
-                                end,
-                                segment->file_offset,
-                                .inode = module->serial,
-                                .path = g_strdup(module->path),
-                                .is_code = true};
-        g_array_append_val(regions, region);
-    }
-}
-
-static int compare_starts(const void *a, const void *b) {
-    uint64_t first = ((const struct region *)a)->start;
-    uint64_t second = ((const struct region *)b)->start;
-    return (first > second) - (first < second);
-}
-
-/* Adds the code that overlaps no module's. Its inode is 0, which is no module's serial. */
-static void add_other_code(const GArray *mapped, GArray *regions) {
-    size_t count = regions->len;
-    size_t next = 0;
-    for (size_t i = 0; i < mapped->len; i++) {
-        const struct region *seen = &g_array_index(mapped, struct region, i);
-        while (next < count && g_array_index(regions, struct region, next).end <= seen->start)
-            next++;
-        if (!seen->is_code ||
-            (next < count && g_array_index(regions, struct region, next).start < seen->end))
-            continue;
-        struct region region = {seen->start, seen->end, .path = g_strdup(seen->path),
-                                .is_code = true};
-        g_array_append_val(regions, region);
-    }
-    g_array_sort(regions, compare_starts);
 }
 
 static bool list_regions(struct map_source *source, GArray *regions) {
@@ -208,10 +133,7 @@ static bool list_regions(struct map_source *source, GArray *regions) {
         remote_map_update(map);
     if (!run_control_release(map->control, &ignored) || !ok)
         return false;
-    for (size_t i = 0; i < map->modules->len; i++)
-        append_regions(map->modules->pdata[i], regions);
-    if (map->mapped)
-        add_other_code(map->mapped, regions);
+    module_list_regions(map->modules, map->mapped, regions);
     return true;
 }
 
@@ -222,10 +144,12 @@ static bool still_has(struct map_source *source, const struct region *region) {
     return false;
 }
 
-static struct module_handle *find_module(struct map_source *source, const struct region *region) {
+static struct module_handle *find_module(struct map_source *source, const struct region *region,
+                                         struct faults *faults) {
+    (void)faults;
     struct remote_map *map = map_of(source);
-    struct remote_module *module = module_near(map, region->start);
-    if (!module || module->serial != region->inode)
+    struct loaded_module *module = module_list_owner(map->modules, region);
+    if (!module)
         return NULL;
     if (!module->was_sought) {
         struct error ignored;
@@ -240,7 +164,7 @@ static struct module_handle *find_module(struct map_source *source, const struct
 /* The map checks build-ids, which came with the list. */
 static bool read_memory(struct reader *reader, uint64_t address, void *out, size_t size) {
     struct remote_map *map = CONTAINER_OF(reader, struct remote_map, memory);
-    const struct remote_module *module = module_near(map, address);
+    const struct loaded_module *module = module_list_near(map->modules, address);
     struct bytes known =
         module ? bytes_slice(module->headers->bytes, address - module->header_address, size)
                : (struct bytes){0};

@@ -1,7 +1,6 @@
 #include "targets/remote/remote_module.h"
 
 #include "modules/memory_image.h"
-#include "support/scoped.h"
 #include "targets/remote/file_sections.h"
 
 enum {
@@ -17,65 +16,36 @@ struct seeker {
     bool has_holes;
 };
 
-void remote_module_destroy(struct remote_module *module) {
-    g_clear_pointer(&module->handle, module_handle_release);
-    elf_image_destroy(module->headers);
-    g_free(module->path);
-    g_free(module);
-}
-
-/* A debug file has the build-id too, but not the code. */
-static bool has_code(const struct elf_image *image) {
-    const struct elf_section *text = elf_image_section(image, ".text");
-    return !text || text->type != SHT_NOBITS;
-}
-
-/* Closes `descriptor`, which may be -1. */
-static void try_file(const struct seeker *seeker, struct remote_module *module, int descriptor) {
-    SCOPED_DESCRIPTOR file = descriptor;
-    struct error ignored;
-    struct module_handle *handle =
-        file < 0 || module->handle
-            ? NULL
-            : module_cache_open(seeker->cache, file, seeker->search, &ignored);
-    if (!handle)
-        return;
-    const struct elf_image *image = module_handle_image(handle);
-    if (bytes_equal(image->build_id, module->headers->build_id) && has_code(image))
-        module->handle = handle;
-    else
-        module_handle_release(handle);
-}
-
 /* A stub could give any bytes for a build-id, so its copies serve only its own address. Stripping
  * keeps the build-id, but changes the ELF header. */
-static char *copy_name(const struct seeker *seeker, const struct remote_module *module) {
+static char *copy_name(const struct seeker *seeker, const struct loaded_module *module) {
     struct bytes page = module->headers->bytes;
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA256, page.data, page.size);
     return g_strdup_printf("%s at %zu:%s from %s", digest, strlen(module->path), module->path,
                            seeker->memory->stub->link.address);
 }
 
-static void look_here(const struct seeker *seeker, struct remote_module *module) {
+static bool accept_build(struct module_hunt *hunt, const struct elf_image *image, int root,
+                         const char *path) {
+    (void)root;
+    (void)path;
+    return bytes_equal(image->build_id, hunt->module->headers->build_id) &&
+           !image_is_debug_file(image);
+}
+
+static void look_here(const struct seeker *seeker, struct loaded_module *module) {
     const struct file_search *search = seeker->search;
     if (module->headers->build_id.size == 0)
         return;
-    if (search->executable)
-        try_file(seeker, module, file_open_regular(FILE_OUR_ROOT, search->executable));
-    for (size_t root = 0; root < FILE_SEARCH_ROOTS; root++)
-        try_file(seeker, module, file_search_open(search, root, module->path));
-    g_autofree char *name = g_path_get_basename(module->path);
-    for (char **directory = search->debug_directories; directory && *directory; directory++) {
-        g_autofree char *path = g_build_filename(*directory, name, NULL);
-        try_file(seeker, module, file_open_regular(FILE_OUR_ROOT, path));
-    }
+    module_hunt_try_usual_places(
+        &(struct module_hunt){module, seeker->cache, search, accept_build});
     g_autofree char *copy = copy_name(seeker, module);
     if (!module->handle)
         module->handle = module_cache_find_named(seeker->cache, copy, search);
 }
 
 /* False if the module is too large to copy. */
-static bool ask_segments(struct seeker *seeker, const struct remote_module *module) {
+static bool ask_segments(struct seeker *seeker, const struct loaded_module *module) {
     const struct elf_image *headers = module->headers;
     uint64_t size = memory_image_size(headers);
     if (size > seeker->room)
@@ -93,7 +63,7 @@ static bool ask_segments(struct seeker *seeker, const struct remote_module *modu
 /* /proc has the program's very file, whatever became of its path. For a library, only a build-id in
  * the first page can show that the file is the one that is loaded. */
 static struct file_sections *ask_sections(struct seeker *seeker,
-                                          const struct remote_module *module) {
+                                          const struct loaded_module *module) {
     struct stub *stub = seeker->memory->stub;
     char program[32];
     g_snprintf(program, sizeof program, "/proc/%d/exe", stub->pid);
@@ -106,7 +76,7 @@ static struct file_sections *ask_sections(struct seeker *seeker,
 static uint64_t room_beside(const GPtrArray *modules) {
     uint64_t room = MAX_COPIES_SIZE;
     for (size_t i = 0; i < modules->len; i++) {
-        const struct remote_module *module = modules->pdata[i];
+        const struct loaded_module *module = modules->pdata[i];
         if (module->handle)
             room -= MIN(room, elf_image_heap_size(module_handle_image(module->handle)));
     }
@@ -120,7 +90,7 @@ static bool read_noting_holes(struct reader *reader, uint64_t address, void *out
     return is_whole;
 }
 
-static void assemble(struct seeker *seeker, struct remote_module *module,
+static void assemble(struct seeker *seeker, struct loaded_module *module,
                      const struct file_sections *sections) {
     struct error ignored;
     seeker->has_holes = module->headers->build_id.size == 0 || file_sections_fell_short(sections);
@@ -141,7 +111,7 @@ void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct m
     struct seeker seeker = {{read_noting_holes}, memory, cache, search, room_beside(modules)};
     g_autofree struct file_sections **sections = g_new0(struct file_sections *, modules->len);
     for (size_t i = 0; i < modules->len; i++) {
-        struct remote_module *module = modules->pdata[i];
+        struct loaded_module *module = modules->pdata[i];
         if (!module->is_wanted || module->was_sought)
             continue;
         module->was_sought = true;

@@ -1,19 +1,9 @@
 /* What program a stopped remote process runs: its architecture, and where its modules are. */
 #pragma once
 
+#include "targets/loader.h"
 #include "targets/remote/description.h"
 #include "targets/remote/page_cache.h"
-
-struct sighting {
-    uint64_t header_address;
-    char *path; /* As the target sees it. "" if it is not known. */
-    enum module_role {
-        ROLE_PROGRAM,
-        ROLE_LIBRARY,
-        ROLE_LOADER,
-        ROLE_VDSO,
-    } role;
-};
 
 /* Zero all but `memory` to start. */
 struct survey {
@@ -36,10 +26,3 @@ bool survey_describe(struct survey *survey, struct error *error);
 /* After the flush: an array of struct sighting. It costs more flights only if the
  * stub does not list the libraries or name the program. */
 GArray *survey_list_modules(struct survey *survey);
-
-/* Adds the files that have code among `regions`, which are those of the maps file. */
-void survey_add_mapped_files(GArray *sightings, const GArray *regions);
-
-/* The ELF and program headers in the page at an address, or NULL. Sets the load bias. */
-struct elf_image *survey_read_headers(struct survey *survey, uint64_t header_address,
-                                      uint64_t *load_bias);
