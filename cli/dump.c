@@ -18,6 +18,7 @@ enum {
     OPTION_SOURCE_MAP,
     OPTION_SERVER,
     OPTION_REMOTE,
+    OPTION_CORE,
     OPTION_CONTINUE,
     OPTION_STUB_TIMEOUT,
 };
@@ -66,14 +67,16 @@ static cJSON *remote_address(const char *address) {
 }
 
 static void check_choice_of_target(struct argp_state *state, struct dump_options *options) {
-    if (!options->is_remote && options->pids->len == 0)
-        argp_error(state, "give the pid of a process, or --remote");
+    bool is_live = options->is_remote || options->pids->len > 0;
+    if (is_live == (parameter_get(options->parameters, "core") != NULL))
+        argp_error(state, is_live ? "--core goes with neither pids nor --remote"
+                                  : "give the pid of a process, or --remote or --core");
     if (!options->is_remote &&
         (options->continues || parameter_get(options->parameters, "stubTimeoutMs")))
         argp_error(state, "--continue and --stub-timeout go with --remote");
     if (options->continues && options->pids->len > 1)
         argp_error(state, "--continue takes one process");
-    if (options->pids->len == 0) /* Whichever the stub has. */
+    if (options->pids->len == 0) /* Whichever the stub or the core has. */
         g_array_append_vals(options->pids, &(int){0}, 1);
 }
 
@@ -94,6 +97,11 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_REMOTE:
         options->is_remote = true;
         set(parameters, "remote", remote_address(value));
+        break;
+    case OPTION_CORE:
+        if (parameter_get(parameters, "core"))
+            argp_error(state, "--core takes one file");
+        set(parameters, "core", absolute_path(value));
         break;
     case OPTION_CONTINUE:
         options->continues = true;
@@ -155,6 +163,7 @@ static const struct argp parser = {
         {"remote", OPTION_REMOTE, "ADDRESS", 0,
          "Ask a stub such as gdbserver, at HOST:PORT, unix:PATH or '| COMMAND'. Give pids only to "
          "one that is to attach to them"},
+        {"core", OPTION_CORE, "FILE", 0, "Read a core file, from the kernel, gcore or qemu-user"},
         {"continue", OPTION_CONTINUE, NULL, 0,
          "Run the remote program until it crashes, and dump it then"},
         {"stub-timeout", OPTION_STUB_TIMEOUT, "SECONDS", 0,
@@ -162,12 +171,13 @@ static const struct argp parser = {
         {0},
     },
     parse_option,
-    "PID...\n--remote ADDRESS [PID...]",
+    "PID...\n--remote ADDRESS [PID...]\n--core FILE",
     "Print the stack of every thread, without waking those that are blocked.\v"
     "Examples:\n"
     "  stackd dump 1234\n"
     "  stackd dump --max-frames 10 $(pidof nginx)\n"
     "  stackd dump --remote host:2345\n"
+    "  stackd dump --core core --executable ./app\n"
     "  stackd dump --json 1234 > stacks.json",
     .children = (const struct argp_child[]){{&service_argp}, {0}},
 };

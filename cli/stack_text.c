@@ -45,8 +45,10 @@ static void print_signal(struct page *page, const cJSON *thread) {
 static void print_heading(struct page *page, const cJSON *threads) {
     const cJSON *thread = threads->child;
     if (!thread->next) {
-        page_print(page, STYLE_HEADING, "Thread %d \"%s\" (%s)", (int)json_integer(thread, "tid"),
-                   text_of(thread, "name"), text_of(thread, "state"));
+        page_print(page, STYLE_HEADING,
+                   *text_of(thread, "name") ? "Thread %d \"%s\" (%s)" : "Thread %d%s (%s)",
+                   (int)json_integer(thread, "tid"), text_of(thread, "name"),
+                   text_of(thread, "state"));
         print_signal(page, thread);
         return;
     }
@@ -61,7 +63,7 @@ static void print_heading(struct page *page, const cJSON *threads) {
         }
         const char *name = text_of(thread, "name");
         g_string_append_printf(line, " %d", (int)json_integer(thread, "tid"));
-        if (!thread->next || strcmp(name, text_of(thread->next, "name")) != 0)
+        if (*name && (!thread->next || strcmp(name, text_of(thread->next, "name")) != 0))
             g_string_append_printf(line, " \"%s\"", name);
         g_string_append(line, thread->next ? "," : "");
     }
@@ -120,6 +122,15 @@ static void *convert_frame(const cJSON *frame, void *page) {
     return frame_text_create(frame, ((const struct page *)page)->is_coloured);
 }
 
+static void print_warnings(struct page *page, const cJSON *warnings) {
+    const cJSON *warning;
+    cJSON_ArrayForEach (warning, warnings) {
+        page_print(page, STYLE_WARNING, "Warning: %s",
+                   cJSON_IsString(warning) ? warning->valuestring : "");
+        end_line(page);
+    }
+}
+
 static void flush(struct page *page, FILE *out) {
     fwrite(page->text->str, 1, page->text->len, out);
     g_string_truncate(page->text, 0);
@@ -137,6 +148,7 @@ void print_stacks(FILE *out, const GString *result, bool is_coloured) {
                (int)json_integer(process, "pid"), text_of(process, "name"),
                text_of(process, "arch"), count, count == 1 ? "" : "s");
     end_line(&page);
+    print_warnings(&page, cJSON_GetObjectItem(process, "warnings"));
     flush(&page, out);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];

@@ -18,7 +18,7 @@ struct method_call {
 typedef bool method_body(struct method_call *call, struct error *error);
 
 enum {
-    MAX_PARAMETER_TABLES = 6
+    MAX_PARAMETER_TABLES = 10
 };
 
 struct method {

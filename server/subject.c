@@ -1,5 +1,6 @@
 #include "server/subject.h"
 
+#include "targets/core/core.h"
 #include "targets/file_target.h"
 #include "targets/process/process.h"
 #include "targets/remote/remote.h"
@@ -18,8 +19,10 @@ const struct parameter remote_parameters[] = {
     {0},
 };
 
+const struct parameter core_parameter[] = {{"core", TYPE_STRING, .is_one_of = true}, {0}};
+
 static const struct parameter *const opening_tables[] = {search_parameters, remote_parameters,
-                                                         NULL};
+                                                         core_parameter, NULL};
 
 const char *subject_opening_parameter(const cJSON *parameters) {
     for (const struct parameter *const *table = opening_tables; *table; table++) {
@@ -43,6 +46,7 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
                                      json_string(parameters, "sysroot"),
                                      (char **)directories->pdata, service->cache, service->fetcher};
     const char *path = json_string(parameters, "path");
+    const char *core = json_string(parameters, "core");
     int pid = (int)json_integer(parameters, "pid");
     int64_t timeout_ms = json_integer(parameters, "stubTimeoutMs");
     struct remote_options remote = {json_string(parameters, "remote"),
@@ -56,6 +60,7 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
     if (timeout_ms && !remote.address)
         return FAIL(error, ERROR_INVALID_PARAMS, "\"stubTimeoutMs\" goes with \"remote\"");
     subject->target = remote.address ? remote_target_create(&remote, &options, error)
+                      : core         ? core_target_create(core, is_one_off, &options, error)
                       : path         ? file_target_create(path, &options, error)
                                      : process_target_create(pid, &options, error);
     if (!subject->target)

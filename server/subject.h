@@ -18,8 +18,10 @@ extern const struct parameter search_parameters[];
 /* Those that say how to reach a remote. */
 extern const struct parameter remote_parameters[];
 
-/* Opens the `remote`, `pid` or `path` in `parameters`, which have passed the check. `is_unwanted`
- * must outlive the subject. */
+extern const struct parameter core_parameter[];
+
+/* Opens the `remote`, `core`, `pid` or `path` in `parameters`, which have passed the check.
+ * `is_unwanted` must outlive the subject. */
 bool subject_open(struct subject *subject, struct service *service, const cJSON *parameters,
                   bool is_one_off, const atomic_bool *is_unwanted, struct error *error);
 

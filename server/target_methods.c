@@ -34,6 +34,8 @@ bool run_pause(struct method_call *call, struct error *error) {
 }
 
 bool run_resume(struct method_call *call, struct error *error) {
+    if (!call->target->operations->resume)
+        return FAIL(error, ERROR_UNSUPPORTED, "a core file cannot be resumed");
     call->target->operations->resume(call->target);
     return append_state(call, error);
 }

@@ -61,18 +61,21 @@ struct target {
 struct target_operations {
     /* Fails if the target is no longer there. */
     bool (*check)(struct target *target, enum thread_state *state, struct error *error);
-    /* These two append to a thread list, in order of tid. The first leaves the stacks empty. */
+    /* These two append to a thread list, in order of tid, but a thread with a signal comes first.
+     * The first leaves the stacks empty. */
     bool (*list_threads)(struct target *target, GArray *threads, struct error *error);
     bool (*capture)(struct target *target, const struct capture_request *request, GArray *threads,
                     struct error *error);
     /* Returns how many bytes from the start of the range could be read. */
     size_t (*read)(struct target *target, uint64_t runtime_address, void *out, size_t size);
-    /* Both may be repeated. */
+    /* Both may be repeated. A core has no `resume`. */
     bool (*pause)(struct target *target, struct error *error);
     void (*resume)(struct target *target);
     void (*destroy)(struct target *target);
     /* Lets go for good, ahead of `destroy`. If it is NULL, `resume` does that. */
     void (*detach)(struct target *target);
+    /* Appends messages, from g_malloc, on what may be missing from these threads. May be NULL. */
+    void (*warn)(struct target *target, const GArray *threads, GPtrArray *warnings);
 };
 
 /* For each kind of target: sets up the map, and the search for files. On failure, still call

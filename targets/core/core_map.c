@@ -1,0 +1,203 @@
+#include "targets/core/core_map.h"
+
+#include "targets/core/core_module.h"
+
+static struct core_map *map_of(struct map_source *source) {
+    return CONTAINER_OF(source, struct core_map, source);
+}
+
+/* The read-only segment whose pages hold an address, or NULL. */
+static const struct elf_segment *constant_segment_at(const struct elf_image *image,
+                                                     uint64_t elf_address) {
+    uint64_t page = elf_address - elf_address % HEADER_PAGE_SIZE;
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct elf_segment *segment = &image->segments[i];
+        if (segment->type == PT_LOAD && !(segment->flags & PF_W) &&
+            page + HEADER_PAGE_SIZE > segment->elf_address &&
+            page < segment->elf_address + segment->file_size)
+            return segment;
+    }
+    return NULL;
+}
+
+/* Reads no further than the end of the page, as the core may have the next. */
+static size_t read_module(struct core_map *map, uint64_t runtime_address, void *out, size_t size) {
+    struct loaded_module *module = module_list_near(map->modules, runtime_address);
+    uint64_t elf_address = module ? runtime_address - module->load_bias : 0;
+    const struct elf_segment *segment =
+        module && module->headers ? constant_segment_at(module->headers, elf_address) : NULL;
+    if (!segment)
+        return 0;
+    core_module_seek(map, module);
+    struct bytes rest = {0};
+    if (module->handle)
+        rest = bytes_from(module_handle_image(module->handle)->bytes,
+                          elf_address - segment->elf_address + segment->file_offset);
+    size = MIN(MIN(size, rest.size), HEADER_PAGE_SIZE - elf_address % HEADER_PAGE_SIZE);
+    if (size > 0)
+        memcpy(out, rest.data, size);
+    return size;
+}
+
+size_t core_map_read(struct core_map *map, uint64_t runtime_address, void *out, size_t size) {
+    size_t done = 0;
+    for (size_t count = 1; done < size && count > 0; done += count) {
+        uint8_t *next = (uint8_t *)out + done;
+        count = core_file_read_memory(map->file, runtime_address + done, next, size - done);
+        if (count == 0)
+            count = read_module(map, runtime_address + done, next, size - done);
+    }
+    return done;
+}
+
+static bool read_whole(struct reader *reader, uint64_t address, void *out, size_t size) {
+    return core_map_read(CONTAINER_OF(reader, struct core_map, memory), address, out, size) == size;
+}
+
+static int compare_with_region(const void *address, const void *item) {
+    const struct region *region = item;
+    return *(const uint64_t *)address < region->start ? -1
+                                                      : *(const uint64_t *)address >= region->end;
+}
+
+static const struct region *file_at(const GArray *files, uint64_t runtime_address) {
+    return files->len == 0 ? NULL
+                           : bsearch(&runtime_address, files->data, files->len,
+                                     sizeof(struct region), compare_with_region);
+}
+
+/* Makes modules of the sightings from `first` on. */
+static void add_modules(struct core_map *map, const GArray *sightings, size_t first,
+                        const GArray *files) {
+    const struct loaded_module *program = NULL;
+    for (size_t i = 0; i < map->modules->len; i++) {
+        if (((const struct loaded_module *)map->modules->pdata[i])->is_program)
+            program = map->modules->pdata[i];
+    }
+    for (size_t i = first; i < sightings->len; i++) {
+        const struct sighting *sighting = &g_array_index(sightings, struct sighting, i);
+        struct loaded_module *module = loaded_module_create(sighting, &map->file->memory, program);
+        const struct region *file = file_at(files, module->header_address);
+        module->is_deleted = file && file->is_deleted;
+        module->serial = i + 1;
+        bool is_other_data = !module->headers &&
+                             core_file_holds(map->file, module->header_address, HEADER_PAGE_SIZE);
+        /* Without its headers, only the file can tell where its code is. */
+        if (!is_other_data && (!module->headers || module->is_program))
+            core_module_seek(map, module);
+        /* Of gcore's files, those with no segment at all are data. */
+        if (is_other_data || (!module->headers && !module->is_program &&
+                              !core_file_segment_at(map->file, module->header_address)))
+            loaded_module_destroy(module);
+        else
+            g_ptr_array_add(map->modules, module);
+    }
+    module_list_sort(map->modules);
+}
+
+void core_map_survey(struct core_map *map, const struct core_notes *notes) {
+    map->pid = notes->pid;
+    struct loader loader = {&map->memory, map->file->format, notes->auxv};
+    const struct region *file = file_at(notes->files, loader_program_address(&loader));
+    g_autofree char *path = file ? g_strdup(file->path) : loader_program_path(&loader);
+    g_autoptr(GArray) sightings = sightings_create(&loader, *path ? path : notes->name);
+    /* The way to the loader's list may lead through the program's file. */
+    add_modules(map, sightings, 0, notes->files);
+    size_t count = sightings->len;
+    if (notes->files->len > 0)
+        sightings_add_mapped_files(sightings, notes->files);
+    else
+        sightings_add_link_maps(sightings, &loader);
+    sightings_add_loader(sightings, &loader);
+    add_modules(map, sightings, count, notes->files);
+}
+
+static bool list_regions(struct map_source *source, GArray *regions) {
+    struct core_map *map = map_of(source);
+    g_autoptr(GArray) code = g_array_new(false, false, sizeof(struct region));
+    uint64_t end = 0;
+    for (size_t i = 0; i < map->file->load.count; i++) {
+        const struct range *range = &map->file->load.ranges[i];
+        uint32_t flags = g_array_index(map->file->segments, struct elf_segment, range->value).flags;
+        if (!(flags & PF_X) || range->start < end)
+            continue;
+        struct region region = {range->start, range->end, .path = "", .is_code = true};
+        g_array_append_val(code, region);
+        end = range->end;
+    }
+    module_list_regions(map->modules, code, regions);
+    return true;
+}
+
+static bool still_has(struct map_source *source, const struct region *region) {
+    (void)source;
+    (void)region;
+    return true;
+}
+
+static struct module_handle *find_module(struct map_source *source, const struct region *region,
+                                         struct faults *faults) {
+    struct core_map *map = map_of(source);
+    struct loaded_module *module = module_list_owner(map->modules, region);
+    if (!module)
+        return NULL;
+    core_module_seek(map, module);
+    faults_add_all(faults, &module->faults);
+    return module->handle ? module_handle_share(module->handle) : NULL;
+}
+
+/* The one in /tmp could be of any process that has had this pid. */
+static int open_perf_map(struct map_source *source) {
+    const struct core_map *map = map_of(source);
+    g_autofree char *path = g_strdup_printf("%s/perf-%d.map", map->directory, map->pid);
+    return file_open_regular(FILE_OUR_ROOT, path);
+}
+
+void core_map_warn(struct core_map *map, const GArray *threads, GPtrArray *warnings) {
+    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
+    const struct mapping *last = NULL;
+    for (size_t i = 0; i < threads->len; i++) {
+        const struct stack *stack = &g_array_index(threads, struct thread, i).stack;
+        for (size_t j = 0; j < stack->count; j++) {
+            const struct mapping *mapping = stack->frames[j].mapping;
+            if (mapping && mapping != last && mapping->faults.count > 0)
+                g_hash_table_add(used, module_list_owner(map->modules, &mapping->region));
+            last = mapping;
+        }
+    }
+    for (size_t i = 0; i < map->modules->len; i++) {
+        const struct loaded_module *module = map->modules->pdata[i];
+        /* With no headers it has no mapping, so no frame can show that it matters. */
+        if (!module->is_program && module->headers && !g_hash_table_contains(used, module))
+            continue;
+        for (size_t j = 0; j < module->faults.count; j++)
+            g_ptr_array_add(warnings, g_strdup(module->faults.messages[j]));
+    }
+}
+
+bool core_map_has_faults(const struct core_map *map) {
+    for (size_t i = 0; i < map->modules->len; i++) {
+        if (((const struct loaded_module *)map->modules->pdata[i])->faults.count > 0)
+            return true;
+    }
+    return false;
+}
+
+void core_map_init(struct core_map *map, struct core_file *file, const char *path,
+                   struct module_cache *cache) {
+    g_autofree char *absolute = g_canonicalize_filename(path, NULL);
+    *map = (struct core_map){
+        .source = {list_regions, still_has, .open_perf_map = open_perf_map,
+                   .find_module = find_module, .memory = &map->memory},
+        .memory = {read_whole},
+        .file = file,
+        .cache = cache,
+        .directory = g_path_get_dirname(absolute),
+        .modules = module_list_create(),
+    };
+}
+
+void core_map_deinit(struct core_map *map) {
+    g_ptr_array_unref(map->modules);
+    g_free(map->directory);
+}

@@ -1,0 +1,130 @@
+#include "targets/core/core_match.h"
+
+enum {
+    MAX_COMPARED_SIZE = 1 << 20, /* Of each segment or section. */
+};
+
+struct comparison {
+    struct core_file *file;
+    const struct elf_image *image;
+    uint64_t load_bias;
+    bool has_evidence;
+};
+
+/* gcore lists only what it saves, but it saves all that was written to. */
+static bool has_same_layout(const struct comparison *comparison,
+                            const struct elf_segment *segment) {
+    uint64_t start = comparison->load_bias + segment->elf_address;
+    const struct elf_segment *first = core_file_segment_at(comparison->file, start);
+    const struct elf_segment *last =
+        core_file_segment_at(comparison->file, start + segment->memory_size - 1);
+    if (segment->flags & PF_W)
+        return first && last && first->flags && last->flags;
+    return !(segment->flags & PF_X) || !first ||
+           ((first->flags & PF_X) && last && (last->flags & PF_X));
+}
+
+static bool has_same_bytes(struct comparison *comparison, const struct elf_segment *segment) {
+    /* Stripping changes the ELF header. */
+    uint64_t start =
+        segment->elf_address + (segment->file_offset == 0 ? comparison->image->header.size : 0);
+    struct bytes expected = elf_image_view(comparison->image, start);
+    size_t size = MIN(expected.size, MAX_COMPARED_SIZE);
+    g_autofree uint8_t *actual = g_malloc(size);
+    size = core_file_read_memory(comparison->file, comparison->load_bias + start, actual, size);
+    comparison->has_evidence |= size > 0;
+    return bytes_equal((struct bytes){actual, size}, (struct bytes){expected.data, size});
+}
+
+/* The loader may have added the bias. A word that the core lacks does not differ. */
+static bool word_differs(struct comparison *comparison, uint64_t elf_address, uint64_t expected) {
+    struct data_format format = comparison->image->format;
+    uint64_t actual;
+    if (!reader_word(&comparison->file->memory, comparison->load_bias + elf_address, format,
+                     &actual))
+        return false;
+    comparison->has_evidence = true;
+    return actual != expected && actual != word_wrap(format, expected + comparison->load_bias);
+}
+
+/* It has the sizes and places of most parts of the file, and DT_FINI marks the end of the code. */
+static bool has_same_dynamic(struct comparison *comparison, const struct elf_segment *segment) {
+    const struct elf_image *image = comparison->image;
+    struct cursor cursor = cursor_at(elf_image_view(image, segment->elf_address), 0, image->format);
+    for (uint64_t tag;
+         cursor.position < MAX_COMPARED_SIZE && (tag = cursor_word(&cursor)) != DT_NULL;) {
+        uint64_t address = segment->elf_address + cursor.position;
+        uint64_t value = cursor_word(&cursor);
+        if (word_differs(comparison, address - image->format.word_size, tag) ||
+            (tag != DT_DEBUG && word_differs(comparison, address, value)))
+            return false;
+    }
+    return true;
+}
+
+/* These are all that a static program leaves to go by. Most change when any code changes size. A
+ * few may differ in the right file too, where the loader chose among several functions. */
+static bool has_same_code_pointers(struct comparison *comparison) {
+    static const char *const names[] = {".init_array", ".fini_array", ".data.rel.ro"};
+    const struct elf_image *image = comparison->image;
+    size_t count = 0;
+    size_t different_count = 0;
+    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
+        const struct elf_section *section = elf_image_section(image, names[i]);
+        struct cursor cursor =
+            cursor_at(section ? section->bytes : (struct bytes){0}, 0, image->format);
+        while (section && cursor_left(&cursor) > 0 && cursor.position < MAX_COMPARED_SIZE) {
+            uint64_t address = section->elf_address + cursor.position;
+            uint64_t value = cursor_word(&cursor);
+            if (!elf_image_is_code(image, value))
+                continue;
+            count++;
+            different_count += word_differs(comparison, address, value);
+        }
+    }
+    return different_count <= count / 4;
+}
+
+static const char *compare(struct comparison *comparison) {
+    static const char *const bytes_differ = "its bytes differ from those in the core";
+    for (size_t i = 0; i < comparison->image->segment_count; i++) {
+        const struct elf_segment *segment = &comparison->image->segments[i];
+        bool is_loaded = segment->type == PT_LOAD && segment->memory_size > 0;
+        if (is_loaded && !has_same_layout(comparison, segment))
+            return "its segments are not where the core has them";
+        if (is_loaded && !(segment->flags & PF_W) && !has_same_bytes(comparison, segment))
+            return bytes_differ;
+        if (segment->type == PT_DYNAMIC && !has_same_dynamic(comparison, segment))
+            return bytes_differ;
+    }
+    return has_same_code_pointers(comparison) ? NULL : bytes_differ;
+}
+
+static bool is_cut_short(const struct elf_image *image) {
+    for (size_t i = 0; i < image->segment_count; i++) {
+        const struct elf_segment *segment = &image->segments[i];
+        if (segment->type == PT_LOAD && segment->file_size > 0 &&
+            !bytes_slice(image->bytes, segment->file_offset, segment->file_size).data)
+            return true;
+    }
+    return false;
+}
+
+struct core_match core_match(struct core_file *file, const struct loaded_module *module,
+                             const struct elf_image *image) {
+    struct comparison comparison = {file, image};
+    if (image->machine != file->machine || image->format.word_size != file->format.word_size ||
+        image->format.big_endian != file->format.big_endian)
+        return (struct core_match){"it is for another architecture"};
+    if (image_is_debug_file(image) ||
+        !loader_find_bias(image, module->header_address, &comparison.load_bias))
+        return (struct core_match){"it has no code"};
+    if (is_cut_short(image))
+        return (struct core_match){"it is cut short"};
+    if (module->headers && module->headers->build_id.size > 0)
+        return (struct core_match){bytes_equal(image->build_id, module->headers->build_id)
+                                       ? NULL
+                                       : "its build-id differs from the one in the core"};
+    const char *objection = compare(&comparison);
+    return (struct core_match){objection, !comparison.has_evidence};
+}

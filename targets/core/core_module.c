@@ -1,0 +1,104 @@
+#include "targets/core/core_module.h"
+
+#include "modules/memory_image.h"
+#include "targets/core/core_match.h"
+
+struct seeker {
+    struct module_hunt hunt;
+    struct core_file *file;
+    struct faults refusals; /* They matter only if no other file is found. */
+};
+
+static bool accept(struct module_hunt *hunt, const struct elf_image *image, int root,
+                   const char *path) {
+    struct seeker *seeker = (struct seeker *)hunt;
+    struct loaded_module *module = hunt->module;
+    bool is_given = path == hunt->search->executable;
+    if (is_given && !module->is_program && !(module->headers && module->headers->build_id.size))
+        return false;
+    struct core_match match = core_match(seeker->file, module, image);
+    const char *place = root == FILE_OUR_ROOT ? "" : " in the sysroot";
+    if (match.objection && (!is_given || module->is_program))
+        faults_add(is_given ? &module->faults : &seeker->refusals, "%s%s was not used: %s", path,
+                   place, match.objection);
+    else if (!match.objection && match.is_unchecked)
+        faults_add(
+            &module->faults,
+            "%s%s was used, but the core has too little of it to show that it is the same build",
+            path, place);
+    return !match.objection;
+}
+
+/* A core is written where the process ran, and is often sent on along with its files. */
+static void try_beside_core(struct module_hunt *hunt, const char *directory) {
+    const char *path = hunt->module->path;
+    g_autofree char *name = g_path_get_basename(path);
+    g_autofree char *beside = g_build_filename(directory, name, NULL);
+    g_autofree char *below = g_canonicalize_filename(path, directory);
+    if (!g_path_is_absolute(path))
+        module_hunt_try(hunt, FILE_OUR_ROOT, below);
+    module_hunt_try(hunt, FILE_OUR_ROOT, beside);
+}
+
+static bool holds_image(const struct core_file *file, const struct loaded_module *module) {
+    for (size_t i = 0; i < module->headers->segment_count; i++) {
+        const struct elf_segment *segment = &module->headers->segments[i];
+        if (memory_image_needs(segment) &&
+            !core_file_holds(file, module->load_bias + segment->elf_address, segment->file_size))
+            return false;
+    }
+    return true;
+}
+
+static struct elf_image *copy_image(struct core_file *file, const struct loaded_module *module) {
+    if (!module->headers || !holds_image(file, module))
+        return NULL;
+    const struct elf_segment *first = core_file_segment_at(file, module->header_address);
+    bool is_vdso = first && strcmp(module->path, VDSO_PATH) == 0;
+    struct error ignored;
+    return memory_image_create(&file->memory, module->header_address,
+                               is_vdso ? first->file_size : 0, &ignored);
+}
+
+static struct elf_image *copy_headers(const struct elf_image *image) {
+    size_t size = MIN(image->bytes.size, HEADER_PAGE_SIZE);
+    struct error ignored;
+    return elf_image_create_from_bytes(g_memdup2(image->bytes.data, size), size, &ignored);
+}
+
+/* The headers alone still give frames a module and an offset, and lead to a debug file. */
+static void do_without_file(struct core_map *map, struct loaded_module *module) {
+    struct elf_image *image = copy_image(map->file, module);
+    if (strcmp(module->path, VDSO_PATH) != 0)
+        faults_add(&module->faults, "found no file that matches %s, so %s; give %s", module->path,
+                   image ? "its frames may lack names"
+                         : "its frames, and their callers, may be missing",
+                   module->is_program ? "it as the executable" : "a sysroot that has it");
+    if (!image && module->headers)
+        image = copy_headers(module->headers);
+    if (image)
+        module->handle = module_cache_add(map->cache, image, &map->source.search);
+}
+
+void core_module_seek(struct core_map *map, struct loaded_module *module) {
+    if (module->was_sought &&
+        (!module->handle || elf_image_is_intact(module_handle_image(module->handle))))
+        return;
+    module->was_sought = true;
+    g_clear_pointer(&module->handle, module_handle_release);
+    faults_deinit(&module->faults);
+    struct seeker seeker = {{module, map->cache, &map->source.search, accept}, map->file};
+    if (strcmp(module->path, VDSO_PATH) != 0) {
+        module_hunt_try_usual_places(&seeker.hunt);
+        try_beside_core(&seeker.hunt, map->directory);
+    }
+    if (!module->handle) {
+        faults_add_all(&module->faults, &seeker.refusals);
+        do_without_file(map, module);
+    } else if (!module->headers) {
+        const struct elf_image *image = module_handle_image(module->handle);
+        module->headers = copy_headers(image);
+        loader_find_bias(image, module->header_address, &module->load_bias);
+    }
+    faults_deinit(&seeker.refusals);
+}
