@@ -167,6 +167,11 @@ static bool locate(const struct address_map *map, uint64_t runtime_address, size
     return false;
 }
 
+bool address_map_is_using(const struct address_map *map, uint64_t runtime_address) {
+    size_t index;
+    return locate(map, runtime_address, &index) && mapping_at(map, index)->is_in_use;
+}
+
 static bool is_unchanged(const struct address_map *map, struct mapping *mapping) {
     if (mapping->checked_epoch == map->epoch)
         return true;

@@ -30,6 +30,9 @@ bool address_map_is_changing(const struct address_map *map);
 /* The code at an address, with its module pinned if it has one. NULL if it is not code. */
 struct mapping *address_map_find(struct address_map *map, uint64_t runtime_address);
 
+/* Whether this request has found the mapping at an address. */
+bool address_map_is_using(const struct address_map *map, uint64_t runtime_address);
+
 /* The row from the tables of the mapping's module, or NULL. */
 const struct cfi_row *address_map_table_row(struct address_map *map, struct mapping *mapping,
                                             uint64_t runtime_address);

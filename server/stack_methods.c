@@ -5,11 +5,11 @@ enum {
     TYPICAL_FRAME_SIZE = 256
 };
 
-static void append_warnings(const struct method_call *call, const GArray *threads) {
+static void append_warnings(const struct method_call *call) {
     if (!call->target->operations->warn)
         return;
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    call->target->operations->warn(call->target, threads, warnings);
+    call->target->operations->warn(call->target, warnings);
     for (size_t i = 0; i < warnings->len; i++) {
         g_string_append(call->out, i ? "," : ",\"warnings\":[");
         json_append_string(call->out, warnings->pdata[i]);
@@ -25,7 +25,7 @@ static void append_process(const struct method_call *call, const GArray *threads
     json_member_number(out, "pid", target->pid);
     json_member_string(out, "name", target->name);
     json_member_string(out, "arch", target->arch->name);
-    append_warnings(call, threads);
+    append_warnings(call);
     g_string_append(out, ",\"threads\":[");
     for (size_t i = 0; i < threads->len; i++) {
         if (i > 0)

@@ -74,8 +74,8 @@ struct target_operations {
     void (*destroy)(struct target *target);
     /* Lets go for good, ahead of `destroy`. If it is NULL, `resume` does that. */
     void (*detach)(struct target *target);
-    /* Appends messages, from g_malloc, on what may be missing from these threads. May be NULL. */
-    void (*warn)(struct target *target, const GArray *threads, GPtrArray *warnings);
+    /* Appends messages, from g_malloc, on what may be missing from this request. May be NULL. */
+    void (*warn)(struct target *target, GPtrArray *warnings);
 };
 
 /* For each kind of target: sets up the map, and the search for files. On failure, still call

@@ -96,14 +96,14 @@ static char *describe_cut(const struct core_file *file) {
     return g_string_free(text, false);
 }
 
-static void warn(struct target *target, const GArray *threads, GPtrArray *warnings) {
+static void warn(struct target *target, GPtrArray *warnings) {
     struct core *core = core_of(target);
     char *cut = describe_cut(&core->file);
     if (cut)
         g_ptr_array_add(warnings, cut);
     for (size_t i = 0; i < core->notes.faults.count; i++)
         g_ptr_array_add(warnings, g_strdup(core->notes.faults.messages[i]));
-    core_map_warn(&core->map, threads, warnings);
+    core_map_warn(&core->map, target->map, warnings);
 }
 
 static void destroy(struct target *target) {

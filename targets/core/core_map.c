@@ -153,22 +153,22 @@ static int open_perf_map(struct map_source *source) {
     return file_open_regular(FILE_OUR_ROOT, path);
 }
 
-void core_map_warn(struct core_map *map, const GArray *threads, GPtrArray *warnings) {
-    g_autoptr(GHashTable) used = g_hash_table_new(NULL, NULL);
-    const struct mapping *last = NULL;
-    for (size_t i = 0; i < threads->len; i++) {
-        const struct stack *stack = &g_array_index(threads, struct thread, i).stack;
-        for (size_t j = 0; j < stack->count; j++) {
-            const struct mapping *mapping = stack->frames[j].mapping;
-            if (mapping && mapping != last && mapping->faults.count > 0)
-                g_hash_table_add(used, module_list_owner(map->modules, &mapping->region));
-            last = mapping;
-        }
+static bool is_used(const struct loaded_module *module, const struct address_map *addresses) {
+    for (size_t i = 0; i < module->headers->segment_count; i++) {
+        if (address_map_is_using(addresses,
+                                 module->load_bias + module->headers->segments[i].elf_address))
+            return true;
     }
+    return false;
+}
+
+void core_map_warn(const struct core_map *map, const struct address_map *addresses,
+                   GPtrArray *warnings) {
     for (size_t i = 0; i < map->modules->len; i++) {
         const struct loaded_module *module = map->modules->pdata[i];
-        /* With no headers it has no mapping, so no frame can show that it matters. */
-        if (!module->is_program && module->headers && !g_hash_table_contains(used, module))
+        /* With no headers it has no mapping, so nothing can show that it matters. */
+        if (module->faults.count == 0 ||
+            (!module->is_program && module->headers && !is_used(module, addresses)))
             continue;
         for (size_t j = 0; j < module->faults.count; j++)
             g_ptr_array_add(warnings, g_strdup(module->faults.messages[j]));

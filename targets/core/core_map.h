@@ -26,9 +26,10 @@ void core_map_survey(struct core_map *map, const struct core_notes *notes);
  * leave out. Returns how many bytes from the start of the range are there. */
 size_t core_map_read(struct core_map *map, uint64_t runtime_address, void *out, size_t size);
 
-/* Appends what went wrong with the files of the program and of the modules in the stacks of
- * `threads`. */
-void core_map_warn(struct core_map *map, const GArray *threads, GPtrArray *warnings);
+/* Appends what went wrong with the files of the program and of the modules that the
+ * current request has used. */
+void core_map_warn(const struct core_map *map, const struct address_map *addresses,
+                   GPtrArray *warnings);
 
 /* Whether a search has gone badly, so that another might find more. */
 bool core_map_has_faults(const struct core_map *map);

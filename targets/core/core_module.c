@@ -6,7 +6,8 @@
 struct seeker {
     struct module_hunt hunt;
     struct core_file *file;
-    struct faults refusals; /* They matter only if no other file is found. */
+    struct faults refusals;    /* They matter only if no other file is found. */
+    struct file_identity last; /* Several paths may lead to one file. */
 };
 
 static bool accept(struct module_hunt *hunt, const struct elf_image *image, int root,
@@ -16,6 +17,10 @@ static bool accept(struct module_hunt *hunt, const struct elf_image *image, int 
     bool is_given = path == hunt->search->executable;
     if (is_given && !module->is_program && !(module->headers && module->headers->build_id.size))
         return false;
+    if (memcmp(&seeker->last, &image->identity, sizeof seeker->last) == 0)
+        return false;
+    if (!is_given || module->is_program)
+        seeker->last = image->identity;
     struct core_match match = core_match(seeker->file, module, image);
     const char *place = root == FILE_OUR_ROOT ? "" : " in the sysroot";
     if (match.objection && (!is_given || module->is_program))
