@@ -58,33 +58,45 @@ bool signal_is_withheld(const struct stub *stub, int number) {
     return stub_offers(stub, "QProgramSignals") && strcmp(short_name(stub, number), "STOP") == 0;
 }
 
-void signals_ask_to_pass(struct stub *stub) {
-    if (!stub_offers(stub, "QPassSignals"))
-        return;
-    g_autoptr(GString) list = g_string_new(NULL);
-    for (int number = 1; number <= (stub->is_lldb ? LAST_LINUX_SIGNAL : LAST_GDB_SIGNAL);
-         number++) {
-        /* The stub's way to interrupt must still stop the process. */
-        bool interrupts = !stub->runs_non_stop && signal_may_be_stubs(stub, number);
-        if (!signal_is_fatal(stub, number) && !interrupts && !signal_is_withheld(stub, number))
-            g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
-    }
-    link_ask(&stub->link, NULL, NULL, 0, "QPassSignals:%s", list->str);
-}
-
 bool signal_is_trap(const struct stub *stub, int number) {
     return strcmp(short_name(stub, number), "TRAP") == 0;
 }
 
-/* Left to itself, gdbserver would deliver SIGSTOP, and drop SIGINT and SIGTRAP. */
-bool signals_ask_to_keep(struct stub *stub, bool has_own_trap) {
-    if (!stub_offers(stub, "QProgramSignals"))
+/* Queues a request that lists the signals for which `is_listed` holds. False if the stub lacks it.
+ */
+static bool ask_with_list(struct stub *stub, const char *request,
+                          bool (*is_listed)(const struct stub *stub, int number)) {
+    if (!stub_offers(stub, request))
         return false;
     g_autoptr(GString) list = g_string_new(NULL);
-    for (int number = 1; number <= LAST_GDB_SIGNAL; number++) {
-        if (!signal_is_withheld(stub, number) && (has_own_trap || !signal_is_trap(stub, number)))
+    int last = stub->is_lldb ? LAST_LINUX_SIGNAL : LAST_GDB_SIGNAL;
+    for (int number = 1; number <= last; number++) {
+        if (is_listed(stub, number))
             g_string_append_printf(list, "%s%x", list->len ? ";" : "", number);
     }
-    link_ask(&stub->link, NULL, NULL, 0, "QProgramSignals:%s", list->str);
+    link_ask(&stub->link, NULL, NULL, 0, "%s:%s", request, list->str);
     return true;
+}
+
+static bool is_passed(const struct stub *stub, int number) {
+    /* The stub's way to interrupt must still stop the process. */
+    bool interrupts = !stub->runs_non_stop && signal_may_be_stubs(stub, number);
+    return !signal_is_fatal(stub, number) && !interrupts && !signal_is_withheld(stub, number);
+}
+
+void signals_ask_to_pass(struct stub *stub) {
+    ask_with_list(stub, "QPassSignals", is_passed);
+}
+
+static bool is_kept(const struct stub *stub, int number) {
+    return !signal_is_withheld(stub, number);
+}
+
+static bool is_kept_unless_trap(const struct stub *stub, int number) {
+    return is_kept(stub, number) && !signal_is_trap(stub, number);
+}
+
+/* Left to itself, gdbserver would deliver SIGSTOP, and drop SIGINT and SIGTRAP. */
+bool signals_ask_to_keep(struct stub *stub, bool has_own_trap) {
+    return ask_with_list(stub, "QProgramSignals", has_own_trap ? is_kept : is_kept_unless_trap);
 }

@@ -54,7 +54,6 @@ static bool refuse(const char *address, int failure, struct error *error) {
 static bool open_unix(struct transport *transport, const char *address, int64_t deadline,
                       struct error *error) {
     struct sockaddr_un local = {.sun_family = AF_UNIX};
-    transport->peer = g_strdup(address);
     if (g_strlcpy(local.sun_path, strchr(address, ':') + 1, sizeof local.sun_path) >=
         sizeof local.sun_path)
         return refuse(address, ENAMETOOLONG, error);
@@ -77,14 +76,14 @@ static bool open_tcp(struct transport *transport, const char *address, int64_t d
         return FAIL(error, ERROR_INVALID_PARAMS,
                     "\"%.200s\" is not an address of the form HOST:PORT or unix:PATH", address);
     bool has_brackets = address[0] == '[' && colon[-1] == ']';
-    transport->peer = colon == address ? g_strdup("localhost")
-                      : has_brackets   ? g_strndup(address + 1, colon - address - 2)
-                                       : g_strndup(address, colon - address);
+    g_autofree char *host = colon == address ? g_strdup("localhost")
+                            : has_brackets   ? g_strndup(address + 1, colon - address - 2)
+                                             : g_strndup(address, colon - address);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *list;
-    int failure = getaddrinfo(transport->peer, colon + 1, &hints, &list);
+    int failure = getaddrinfo(host, colon + 1, &hints, &list);
     if (failure)
-        return FAIL(error, ERROR_REMOTE, "cannot find the host %.200s: %s", transport->peer,
+        return FAIL(error, ERROR_REMOTE, "cannot find the host %.200s: %s", host,
                     gai_strerror(failure));
     for (const struct addrinfo *item = list; item && transport->socket < 0; item = item->ai_next) {
         /* A dead address must leave time for the next. */
@@ -106,7 +105,6 @@ static void ignore_interrupts(void *unused) {
 }
 
 static bool open_command(struct transport *transport, const char *command, struct error *error) {
-    transport->peer = g_strdup(command);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return refuse(command, errno, error);
@@ -114,7 +112,7 @@ static bool open_command(struct transport *transport, const char *command, struc
     transport->socket = ends[0];
     fcntl(transport->socket, F_SETFL, O_NONBLOCK);
     g_autoptr(GError) failure = NULL;
-    char *arguments[] = {"/bin/sh", "-c", transport->peer, NULL};
+    char *arguments[] = {"/bin/sh", "-c", (char *)command, NULL};
     return g_spawn_async_with_fds(NULL, arguments, NULL, G_SPAWN_DO_NOT_REAP_CHILD,
                                   ignore_interrupts, NULL, &transport->command, theirs, theirs, -1,
                                   &failure) ||
@@ -153,5 +151,4 @@ void transport_deinit(struct transport *transport) {
     while (transport->command && waitpid(transport->command, NULL, WNOHANG) == 0 &&
            g_get_monotonic_time() < deadline)
         g_usleep(COMMAND_POLL_US);
-    g_free(transport->peer);
 }

@@ -9,7 +9,6 @@
 struct transport {
     int socket;    /* Non-blocking; -1 once closed. */
     pid_t command; /* 0 if there is none. */
-    char *peer;    /* The host, socket path or command: who is at the other end. */
 };
 
 /* `address` is "HOST:PORT", "unix:PATH" or, if commands are allowed, "| COMMAND". Call
