@@ -9,6 +9,7 @@ struct comparison {
     const struct elf_image *image;
     uint64_t load_bias;
     bool has_evidence;
+    bool has_seen_code;
 };
 
 /* gcore lists only what it saves, but it saves all that was written to. */
@@ -33,6 +34,8 @@ static bool has_same_bytes(struct comparison *comparison, const struct elf_segme
     g_autofree uint8_t *actual = g_malloc(size);
     size = core_file_read_memory(comparison->file, comparison->load_bias + start, actual, size);
     comparison->has_evidence |= size > 0;
+    comparison->has_seen_code |=
+        (segment->flags & PF_X) && size > 0 && size == MIN(expected.size, MAX_COMPARED_SIZE);
     return bytes_equal((struct bytes){actual, size}, (struct bytes){expected.data, size});
 }
 
@@ -126,5 +129,8 @@ struct core_match core_match(struct core_file *file, const struct loaded_module 
                                        ? NULL
                                        : "its build-id differs from the one in the core"};
     const char *objection = compare(&comparison);
-    return (struct core_match){objection, !comparison.has_evidence};
+    bool may_be_rebuilt =
+        module->is_deleted || image->identity.modified_ns > file->identity.modified_ns;
+    return (struct core_match){objection, !comparison.has_evidence ||
+                                              (may_be_rebuilt && !comparison.has_seen_code)};
 }

@@ -8,7 +8,8 @@
 
 struct core_match {
     const char *objection; /* Why it is not that file, or NULL. */
-    bool is_unchecked;     /* The core has none of its bytes, so only its layout could agree. */
+    /* The core has none of its bytes; or it lacks its code, and the file is the newer. */
+    bool is_unchecked;
 };
 
 struct core_match core_match(struct core_file *file, const struct loaded_module *module,

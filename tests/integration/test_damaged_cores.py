@@ -84,6 +84,14 @@ def test_another_build_is_named_and_not_used(build, installed, flags, cause):
     assert stacks["threads"][1:] == whole["threads"][1:]
 
 
+def test_a_newer_file_that_cannot_be_fully_checked_is_named(installed):
+    program, folder = installed("-Wl,--build-id=none")
+    core = kernel_core(program, "store")
+    os.utime(folder / "doomed", (0, core.stat().st_mtime + 1))
+    (warning,) = dump_core(core)["warnings"]
+    assert warning.startswith(f"{folder}/doomed was used, but the core has too little of it")
+
+
 def test_a_wrong_executable_is_named_and_the_right_one_used(build, core):
     wrong = build("doomed.c", "-DPATCHED")
     stacks = dump_core(core, "--executable", wrong)

@@ -10,7 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define NOINLINE __attribute__((noipa))
+#define NOINLINE __attribute__((noinline))
 
 int relay(int (*function)(void));
 
