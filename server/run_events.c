@@ -10,13 +10,13 @@ static void append_status(GString *out, const struct run_status *status) {
         json_member_number(out, "tid", status->tid);
     if (status->signal[0])
         json_member_string(out, "signal", status->signal);
-    else if (status->state == THREAD_EXITED)
+    else if (status->state == THREAD_EXITED && status->exit_code >= 0)
         json_member_number(out, "exitCode", status->exit_code);
 }
 
 bool run_wait(struct method_call *call, struct error *error) {
     if (!call->monitor)
-        return FAIL(error, ERROR_UNSUPPORTED, "wait is for remote targets, not local processes");
+        return FAIL(error, ERROR_UNSUPPORTED, "wait is for live processes");
     int64_t deadline =
         parameter_get(call->parameters, "timeoutMs")
             ? g_get_monotonic_time() + json_integer(call->parameters, "timeoutMs") * 1000

@@ -1,14 +1,26 @@
 #include "protocol/stack_json.h"
 #include "server/methods.h"
+#include "targets/process/process.h"
 
 #include <inttypes.h>
 
 bool run_attach(struct method_call *call, struct error *error) {
-    (void)error;
+    bool catches = cJSON_IsTrue(parameter_get(call->parameters, "catch"));
+    bool is_remote = parameter_get(call->parameters, "remote");
+    bool is_local = !is_remote && parameter_get(call->parameters, "pid");
+    if (catches && !is_remote && !is_local)
+        return FAIL(error, ERROR_INVALID_PARAMS, "\"catch\" is for a live process");
+    if (is_local && !process_target_watch(call->target, catches, error))
+        return false;
     g_string_append_c(call->out, '{');
     json_member_number(call->out, "target", call->handle);
     json_member_number(call->out, "pid", call->target->pid);
     json_member_string(call->out, "arch", call->target->arch->name);
+    if (catches) {
+        json_append_key(call->out, "catch");
+        g_string_append(call->out,
+                        is_remote || process_target_is_caught(call->target) ? "true" : "false");
+    }
     json_member_string(call->out, "state", thread_state_name(call->state));
     g_string_append_c(call->out, '}');
     return true;
@@ -21,8 +33,11 @@ bool run_detach(struct method_call *call, struct error *error) {
 }
 
 static bool append_state(struct method_call *call, struct error *error) {
-    if (!call->target->operations->check(call->target, &call->state, error))
-        return false;
+    if (!call->target->operations->check(call->target, &call->state, error)) {
+        if (error->kind != ERROR_NO_SUCH_PROCESS)
+            return false;
+        call->state = THREAD_EXITED; /* As it may at once, when a resume delivers a signal. */
+    }
     g_string_append_c(call->out, '{');
     json_member_string(call->out, "state", thread_state_name(call->state));
     g_string_append_c(call->out, '}');

@@ -8,7 +8,7 @@ struct run_status {
     enum thread_state state; /* Running, paused, stopped or exited. */
     int tid;                 /* The thread that got the signal, or 0. */
     char signal[24];         /* What stopped or ended the process, or "". */
-    int exit_code;           /* If it exited with no signal. */
+    int exit_code;           /* If it exited with no signal; -1 if that is not known. */
     bool is_lost;            /* Then only `error` counts. */
     struct error error;
 };

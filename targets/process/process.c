@@ -4,6 +4,7 @@
 #include "targets/process/access.h"
 #include "targets/process/capture.h"
 #include "targets/process/stack_window.h"
+#include "targets/thread_signal.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +14,12 @@
 enum {
     MAX_OPEN_FILES = 1 << 16,
     MAX_LOADS = 3,
+};
+
+struct process_target {
+    struct process process;
+    struct watch *watch; /* Set if the target has a monitor. */
+    bool catches;
 };
 
 void process_targets_keep_files_open(void) {
@@ -76,17 +83,31 @@ static bool check(struct target *target, enum thread_state *state, struct error 
         return false;
     if (!procfs_read_stat(process->directory, process->map.tid, &stat))
         stat.state = THREAD_RUNNING;
-    bool is_held = stat.state == THREAD_STOPPED || stat.state == THREAD_TRACED;
-    SCOPED_LOCK(control_lock(process->control));
-    *state = control_is_paused(process->control) ? THREAD_PAUSED
-             : is_held                           ? stat.state
-                                                 : THREAD_RUNNING;
+    struct control *control = process->control;
+    SCOPED_LOCK(control_lock(control));
+    enum thread_state shown = control_shown_state(control, process->map.tid, stat.state);
+    *state = control_crash(control, &(struct crash){0})          ? THREAD_STOPPED
+             : control_is_paused(control)                        ? THREAD_PAUSED
+             : shown == THREAD_STOPPED || shown == THREAD_TRACED ? shown
+                                                                 : THREAD_RUNNING;
     return true;
 }
 
-/* During a pause, no thread can have another tracer. */
-static enum thread_state shown_state(const struct process *process, enum thread_state state) {
-    return state == THREAD_TRACED && control_is_paused(process->control) ? THREAD_PAUSED : state;
+/* Says which threads it is we who hold, and which has crashed. */
+static void describe_holds(const struct process *process, GArray *threads) {
+    struct crash crash = {0};
+    control_crash(process->control, &crash);
+    for (size_t i = 0; i < threads->len; i++) {
+        struct thread *thread = &g_array_index(threads, struct thread, i);
+        thread->state = control_shown_state(process->control, thread->tid, thread->state);
+        if (thread->tid == crash.tid) {
+            thread->state = THREAD_STOPPED;
+            thread_set_signal(thread, process->target.arch, crash.signal, crash.code,
+                              crash.address);
+        }
+    }
+    if (crash.tid)
+        thread_list_sort(threads);
 }
 
 static bool list_threads(struct target *target, GArray *threads, struct error *error) {
@@ -103,9 +124,10 @@ static bool list_threads(struct target *target, GArray *threads, struct error *e
         if (!procfs_read_stat(process->directory, thread.tid, &stat))
             continue;
         g_strlcpy(thread.name, stat.name, sizeof thread.name);
-        thread.state = shown_state(process, stat.state);
+        thread.state = stat.state;
         g_array_append_val(threads, thread);
     }
+    describe_holds(process, threads);
     return true;
 }
 
@@ -117,9 +139,9 @@ static bool capture(struct target *target, const struct capture_request *request
     SCOPED_LOCK(control_lock(process->control));
     if (!process_capture(process, request, threads, error))
         return false;
+    describe_holds(process, threads);
     for (size_t i = 0; i < threads->len; i++) {
-        struct thread *thread = &g_array_index(threads, struct thread, i);
-        thread->state = shown_state(process, thread->state);
+        const struct thread *thread = &g_array_index(threads, struct thread, i);
         if (thread->tid == target->pid)
             g_strlcpy(target->name, thread->name, sizeof target->name);
     }
@@ -138,18 +160,61 @@ static size_t read_memory(struct target *target, uint64_t runtime_address, void 
 static bool pause_process(struct target *target, struct error *error) {
     struct process *process = (struct process *)target;
     SCOPED_LOCK(control_lock(process->control));
-    if (!process->holds_pause)
-        process->holds_pause = control_pause(process->control, process->directory, error);
+    if (process->holds_pause)
+        return true;
+    process->holds_pause = control_pause(process->control, process->directory, error);
+    if (process->holds_pause)
+        watch_count_pause(((struct process_target *)target)->watch, 1);
     return process->holds_pause;
 }
 
-static void resume_process(struct target *target) {
-    struct process *process = (struct process *)target;
-    if (!process->holds_pause)
+static void end_pause(struct process_target *self) {
+    if (!self->process.holds_pause)
         return;
+    watch_count_pause(self->watch, -1);
+    control_resume(self->process.control);
+    self->process.holds_pause = false;
+}
+
+static void resume_process(struct target *target) {
+    struct process_target *self = (struct process_target *)target;
+    SCOPED_LOCK(control_lock(self->process.control));
+    /* A crash that comes once the pause is over has yet to be seen by anyone. */
+    bool delivers = self->catches && watch_has_crash(self->watch);
+    end_pause(self);
+    if (delivers)
+        control_deliver(self->process.control);
+}
+
+bool process_target_watch(struct target *target, bool catches, struct error *error) {
+    struct process_target *self = (struct process_target *)target;
+    struct process *process = &self->process;
     SCOPED_LOCK(control_lock(process->control));
-    control_resume(process->control);
-    process->holds_pause = false;
+    target->monitor = run_monitor_create();
+    self->watch = control_watch(process->control, process->directory, target->monitor, error);
+    self->catches =
+        self->watch && catches && control_catch(process->control, process->directory, error);
+    return self->watch && self->catches == catches;
+}
+
+bool process_target_is_caught(struct target *target) {
+    struct process *process = (struct process *)target;
+    SCOPED_LOCK(control_lock(process->control));
+    return control_is_catching(process->control);
+}
+
+static void detach(struct target *target) {
+    struct process_target *self = (struct process_target *)target;
+    if (!target->monitor)
+        return;
+    run_monitor_close(target->monitor);
+    SCOPED_LOCK(control_lock(self->process.control));
+    end_pause(self);
+    if (self->catches)
+        control_uncatch(self->process.control);
+    if (self->watch)
+        control_unwatch(self->process.control, target->monitor);
+    g_clear_pointer(&target->monitor, run_monitor_release);
 }
 
 static void destroy(struct target *target) {
@@ -184,13 +249,13 @@ static int open_process(int *pid, struct error *error) {
 struct target *process_target_create(int pid, const struct target_options *options,
                                      struct error *error) {
     static const struct target_operations operations = {
-        check, list_threads, capture, read_memory, pause_process, resume_process, destroy};
+        check, list_threads, capture, read_memory, pause_process, resume_process, destroy, detach};
     int directory = open_process(&pid, error);
     if (directory < 0)
         return NULL;
     struct task_stat stat = {0};
     procfs_read_stat(directory, pid, &stat);
-    struct process *process = g_new(struct process, 1);
+    struct process *process = g_malloc0(sizeof(struct process_target));
     *process = (struct process){.target = {.operations = &operations, .pid = pid},
                                 .directory = directory,
                                 .control = control_acquire(pid, stat.start_ticks),

@@ -256,7 +256,7 @@ void shots_stop(struct shot *shots, size_t count, void (*while_held)(void *), vo
         run_stop_job(&job);
         return;
     }
-    tracer_run(run_stop_job, &job);
+    control_run(shots->shoot->process->control, run_stop_job, &job);
     tracer_settle(shots->shoot->process->directory, (struct tracee **)tracees->pdata, tracees->len);
     for (size_t i = 0; i < tracees->len; i++) {
         const struct tracee *tracee = tracees->pdata[i];

@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    PATIENCE_US = 1000000,
     SPIN_US = 60,
     SETTLE_PATIENCE_US = 200000, /* It may have been continued meanwhile. */
     WAKE_EVERY_NS = 10000000,
@@ -19,6 +18,8 @@ enum {
     KERNEL_ERESTARTNOHAND = 514, /* Restart the call, unless a signal handler runs first. */
     WAIT_FLAGS = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD,
 };
+
+static _Thread_local struct tracer_host *host;
 
 bool tracer_run(void *(*job)(void *), void *context) {
     pthread_t thread;
@@ -43,7 +44,7 @@ static void restart_broken_call(const struct tracee *tracee, struct iovec *prsta
     ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_PRSTATUS, prstatus);
 }
 
-static void read_registers(struct tracee *tracee) {
+void tracer_read_registers(struct tracee *tracee) {
     _Alignas(uint64_t) uint8_t words[MAX_PRSTATUS_SIZE];
     struct iovec prstatus = {words, sizeof words};
     if (ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_PRSTATUS, &prstatus) != 0)
@@ -57,11 +58,11 @@ static void read_registers(struct tracee *tracee) {
         restart_broken_call(tracee, &prstatus);
 }
 
-static bool is_trap(const siginfo_t *event) {
+bool tracer_is_trap(const siginfo_t *event) {
     return event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED;
 }
 
-static void collect(int tid) {
+void tracer_collect(int tid) {
     siginfo_t event;
     waitid(P_PID, tid, &event, (WAIT_FLAGS & ~WNOWAIT) | WNOHANG);
 }
@@ -70,18 +71,18 @@ static void collect(int tid) {
  * killed before passing it on. */
 static void handle(struct tracee *tracee, const siginfo_t *event) {
     int tid = event->si_pid;
-    if (is_trap(event) && event->si_status >> 8 != PTRACE_EVENT_STOP) {
+    if (tracer_is_trap(event) && event->si_status >> 8 != PTRACE_EVENT_STOP) {
         /* A signal came first, and any stop cancels an interrupt. */
         ptrace(PTRACE_INTERRUPT, tid, NULL, NULL);
         ptrace(PTRACE_CONT, tid, NULL, (long)event->si_status);
         return;
     }
-    collect(tid);
+    tracer_collect(tid);
     if (!tracee)
         return;
     tracee->is_group_stopped = (event->si_status & 0xff) != SIGTRAP;
-    if (is_trap(event))
-        read_registers(tracee);
+    if (tracer_is_trap(event))
+        tracer_read_registers(tracee);
     else
         tracee->state = TRACEE_GONE;
 }
@@ -94,12 +95,15 @@ static struct tracee *find(struct tracee **tracees, size_t count, int tid) {
     return NULL;
 }
 
+bool tracer_peek(siginfo_t *event, bool may_block) {
+    event->si_pid = 0;
+    return waitid(P_ALL, 0, event, WAIT_FLAGS | (may_block ? 0 : WNOHANG)) == 0 &&
+           event->si_pid != 0;
+}
+
 void tracer_attend(struct tracee **tracees, size_t count) {
-    siginfo_t event = {0};
-    while (waitid(P_ALL, 0, &event, WAIT_FLAGS | WNOHANG) == 0 && event.si_pid != 0) {
+    for (siginfo_t event; tracer_peek(&event, false);)
         handle(find(tracees, count, event.si_pid), &event);
-        event.si_pid = 0;
-    }
 }
 
 /* True if the tracee has now stopped or gone. */
@@ -124,34 +128,46 @@ static void seize(struct tracee *tracee) {
 }
 
 /* The tracees that this thread is in the middle of seizing. */
+static _Thread_local volatile bool is_seizing;
 static _Thread_local struct tracee **volatile being_seized;
 static _Thread_local volatile size_t being_seized_count;
 
 /* PTRACE_SEIZE waits for an exec to finish. The exec waits for the threads that it has killed to be
  * collected, and those that we have seized already only we can collect. The kernel restarts the
- * call whatever the handler's flags, so the handler itself must break the deadlock. */
+ * call whatever the handler's flags, so the handler itself must break the deadlock. An exec
+ * leaves no thread in a stop. */
 static void on_wake(int signal_number) {
     (void)signal_number;
     int earlier_errno = errno;
-    for (size_t i = 0; i < being_seized_count; i++) {
-        struct tracee *tracee = being_seized[i];
-        siginfo_t event = {0};
-        if (waitid(P_PID, tracee->tid, &event, WAIT_FLAGS | WNOHANG) != 0 || event.si_pid == 0 ||
-            is_trap(&event))
-            continue;
-        collect(tracee->tid);
-        tracee->state = TRACEE_GONE;
+    for (siginfo_t event; is_seizing && tracer_peek(&event, false) && !tracer_is_trap(&event);) {
+        tracer_collect(event.si_pid);
+        struct tracee *tracee = find(being_seized, being_seized_count, event.si_pid);
+        if (tracee)
+            tracee->state = TRACEE_GONE;
     }
     errno = earlier_errno;
 }
 
-/* waitid has no timeout, so a timer interrupts it. */
-static bool start_waking(timer_t *timer) {
+static void allow_waking(void) {
     sigaction(SIGRTMIN, &(struct sigaction){.sa_handler = on_wake}, NULL);
     sigset_t wake_signal;
     sigemptyset(&wake_signal);
     sigaddset(&wake_signal, SIGRTMIN);
     pthread_sigmask(SIG_UNBLOCK, &wake_signal, NULL);
+}
+
+void tracer_become_host(struct tracer_host *new_host) {
+    host = new_host;
+    allow_waking();
+}
+
+void tracer_wake(pthread_t thread) {
+    pthread_kill(thread, SIGRTMIN);
+}
+
+/* waitid has no timeout, so a timer interrupts it. */
+static bool start_waking(timer_t *timer) {
+    allow_waking();
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = SIGRTMIN};
     event._sigev_un._tid = gettid();
     struct itimerspec period = {{0, WAKE_EVERY_NS}, {0, WAKE_EVERY_NS}};
@@ -159,11 +175,24 @@ static bool start_waking(timer_t *timer) {
            timer_settime(*timer, 0, &period, NULL) == 0;
 }
 
+bool tracer_seize(int tid, long options) {
+    timer_t timer;
+    if (!start_waking(&timer))
+        return false;
+    is_seizing = true;
+    int failure = ptrace(PTRACE_SEIZE, tid, NULL, options) == 0 ? 0 : errno;
+    is_seizing = false;
+    timer_delete(timer);
+    errno = failure;
+    return failure == 0;
+}
+
 static void await_event(struct tracee **tracees, size_t count) {
-    siginfo_t event = {0};
-    waitid(P_ALL, 0, &event, WAIT_FLAGS);
+    siginfo_t event;
+    if (!tracer_peek(&event, true))
+        return;
     struct tracee *tracee = find(tracees, count, event.si_pid);
-    if (event.si_pid != 0 && (!tracee || tracee->state != TRACEE_SEIZED))
+    if (!tracee || tracee->state != TRACEE_SEIZED)
         handle(tracee, &event);
 }
 
@@ -179,7 +208,7 @@ static void await_stops(struct tracee **tracees, size_t count, void (*on_stop)(s
                 is_waiting |= !tracees[i]->is_unlikely_to_stop;
         }
         int64_t waited = g_get_monotonic_time() - last_progress;
-        if (!is_waiting || waited > PATIENCE_US)
+        if (!is_waiting || waited > TRACER_PATIENCE_US)
             return;
         if (waited > SPIN_US)
             await_event(tracees, count);
@@ -187,16 +216,21 @@ static void await_stops(struct tracee **tracees, size_t count, void (*on_stop)(s
 }
 
 void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct tracee *)) {
+    if (host) {
+        host->stop(host, tracees, count, on_stop);
+        return;
+    }
     timer_t timer;
     if (!start_waking(&timer))
         return;
     being_seized = tracees;
     being_seized_count = count;
+    is_seizing = true;
     for (size_t i = 0; i < count; i++) {
         if (tracees[i]->state == TRACEE_FREE)
             seize(tracees[i]);
     }
-    being_seized_count = 0;
+    is_seizing = false;
     await_stops(tracees, count, on_stop);
     timer_delete(timer);
 }
@@ -204,7 +238,10 @@ void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct t
 void tracer_release(struct tracee *tracee) {
     if (tracee->state != TRACEE_STOPPED)
         return;
-    ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
+    if (host)
+        host->release(host, tracee);
+    else
+        ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
     tracee->state = TRACEE_RELEASED;
 }
 

@@ -8,6 +8,8 @@
 
 #include "unwind/arch/arch.h"
 
+#include <signal.h>
+
 struct tracee {
     int tid;
     /* Restart a call that has a timeout, too. That starts the timeout afresh. */
@@ -46,3 +48,31 @@ void tracer_settle(int process, struct tracee **tracees, size_t count);
 
 /* Deals with late stops and with deaths. A parent is not told of a death until this has run. */
 void tracer_attend(struct tracee **tracees, size_t count);
+
+/* The rest are for a thread that goes on tracing while its tracees run. */
+
+/* Such a thread runs jobs too, and these stand in for the functions of the same names. */
+struct tracer_host {
+    void (*stop)(struct tracer_host *host, struct tracee **tracees, size_t count,
+                 void (*on_stop)(struct tracee *));
+    void (*release)(struct tracer_host *host, struct tracee *tracee);
+};
+
+enum {
+    TRACER_PATIENCE_US = 1000000
+};
+
+/* From now on, `tracer_wake` interrupts this thread's waits. */
+void tracer_become_host(struct tracer_host *host);
+void tracer_wake(pthread_t thread);
+
+/* Seizes a thread without stopping it, with PTRACE_O_ options. False with errno set. */
+bool tracer_seize(int tid, long options);
+
+/* Looks at the next event without collecting it. False if there is none, or with errno set. */
+bool tracer_peek(siginfo_t *event, bool may_block);
+void tracer_collect(int tid);
+bool tracer_is_trap(const siginfo_t *event);
+
+/* For a tracee in a stop. Makes it stopped, and sets a call that the stop broke to restart. */
+void tracer_read_registers(struct tracee *tracee);

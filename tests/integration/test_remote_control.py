@@ -121,12 +121,6 @@ def test_waits_hold_up_neither_a_pause_nor_a_detach(inside, network, program):
         assert all(outcome in str(reply) for reply in replies.values())
 
 
-def test_wait_refuses_a_local_process(client, program):
-    with pytest.raises(RpcError) as refusal:
-        client.call("wait", target=client.attach(program.pid))
-    assert refusal.value.kind == "unsupported"
-
-
 @pytest.mark.parametrize("is_running", [False, True])
 @pytest.mark.parametrize("ending", ["disconnect", signal.SIGINT, signal.SIGTERM])
 def test_the_server_detaches_however_it_is_left(serve, network, program, ending, is_running):
