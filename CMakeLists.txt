@@ -28,6 +28,7 @@ pkg_check_modules(INFLATE REQUIRED IMPORTED_TARGET libdeflate libzstd liblzma)
 pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
 pkg_check_modules(CJSON REQUIRED IMPORTED_TARGET libcjson)
 pkg_check_modules(UV REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(OPENSSL REQUIRED libssl>=3) # Only its headers: it is loaded when needed.
 find_library(IBERTY_LIBRARY iberty REQUIRED)
 find_library(ZYDIS_LIBRARY Zydis REQUIRED)
 
@@ -50,8 +51,8 @@ add_layer(modules cfi PkgConfig::ELFUTILS PkgConfig::INFLATE ${IBERTY_LIBRARY})
 add_layer(unwind modules ${ZYDIS_LIBRARY})
 add_layer(targets unwind PkgConfig::EXPAT rt)
 add_layer(protocol targets PkgConfig::CJSON)
-add_layer(server protocol PkgConfig::UV)
-add_layer(cli server ${CMAKE_DL_LIBS})
+add_layer(server protocol PkgConfig::UV ${CMAKE_DL_LIBS})
+add_layer(cli server)
 
 add_executable(stackd cli/main.c)
 target_link_libraries(stackd cli)

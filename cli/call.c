@@ -1,12 +1,8 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 
-enum {
-    OPTION_SERVER = 0x100
-};
-
 struct call_options {
-    const char *server;
+    struct link_options server;
     const char *method;
     cJSON *parameters;
 };
@@ -14,8 +10,8 @@ struct call_options {
 static error_t parse_option(int key, char *value, struct argp_state *state) {
     struct call_options *options = state->input;
     switch (key) {
-    case OPTION_SERVER:
-        options->server = value;
+    case ARGP_KEY_INIT:
+        state->child_inputs[0] = &options->server;
         return 0;
     case ARGP_KEY_ARG:
         if (state->arg_num == 0)
@@ -34,16 +30,14 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 }
 
 static const struct argp parser = {
-    (const struct argp_option[]){
-        {"server", OPTION_SERVER, "unix:PATH", 0, "The server to ask (default: your own)"},
-        {0},
-    },
+    NULL,
     parse_option,
     "METHOD [JSON]",
-    "Send one request to a running server and print the result.\v"
+    "Send one request to a running server, by default your own, and print the result.\v"
     "Examples:\n"
     "  stackd call hello\n"
     "  stackd call stacks '{\"pid\": 1234, \"count\": 5}'",
+    (const struct argp_child[]){{&link_argp}, {0}},
 };
 
 int command_call(int argument_count, char **arguments) {
@@ -51,7 +45,7 @@ int command_call(int argument_count, char **arguments) {
     argp_parse(&parser, argument_count, arguments, 0, NULL, &options);
     g_autoptr(cJSON) parameters = options.parameters;
     struct error error;
-    struct client *client = client_create_remote(options.server, &error);
+    struct client *client = client_create_remote(&options.server, &error);
     if (!client) {
         complain("%s", error.message);
         return error.kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;

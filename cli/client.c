@@ -1,16 +1,9 @@
 #include "cli/client.h"
 
-#include "server/socket_address.h"
-
-#include <signal.h>
-#include <stdio.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 struct client {
     struct session_host host;
-    struct session *session; /* Either this, */
-    FILE *server;            /* or this. */
+    struct session *session;    /* Either this, */
+    struct server_link *server; /* or this. */
     GString *response;
 };
 
@@ -31,14 +24,25 @@ struct client *client_create_local(struct service *service) {
     return client;
 }
 
-struct client *client_create_remote(const char *address, struct error *error) {
-    struct socket_address place;
-    int socket = socket_address_parse(address, &place, error) ? socket_connect(&place, error) : -1;
-    if (socket < 0)
+static bool give_token(struct client *client, const char *token, struct error *error) {
+    g_autoptr(cJSON) parameters = cJSON_CreateObject();
+    cJSON_AddStringToObject(parameters, "token", token);
+    struct reply reply = client_call(client, "hello", parameters);
+    bool ok = reply.result ||
+              FAIL(error, ERROR_PERMISSION_DENIED, "%s", json_string(reply.error, "message"));
+    reply_deinit(&reply);
+    return ok;
+}
+
+struct client *client_create_remote(const struct link_options *options, struct error *error) {
+    g_autofree char *token = NULL;
+    struct server_link *server = server_link_create(options, &token, error);
+    if (!server)
         return NULL;
     struct client *client = g_new(struct client, 1);
-    *client = (struct client){.server = fdopen(socket, "r")};
-    setvbuf(client->server, NULL, _IOFBF, 1 << 18);
+    *client = (struct client){.server = server};
+    if (token && !give_token(client, token, error))
+        g_clear_pointer(&client, client_destroy);
     return client;
 }
 
@@ -47,29 +51,13 @@ void client_destroy(struct client *client) {
         session_close(client->session, false);
         session_destroy(client->session);
     }
-    if (client->server)
-        fclose(client->server);
+    g_clear_pointer(&client->server, server_link_destroy);
     g_free(client);
-}
-
-static GString *ask_server(struct client *client, GString *request) {
-    /* If the write fails, the server may still have said why. */
-    g_string_append_c(request, '\n');
-    void (*earlier)(int) = signal(SIGPIPE, SIG_IGN);
-    file_write_all(fileno(client->server), request->str, request->len);
-    signal(SIGPIPE, earlier);
-    g_autofree char *line = NULL;
-    size_t capacity = 0;
-    ssize_t length;
-    do
-        length = getline(&line, &capacity, client->server);
-    while (length > 0 && g_str_has_prefix(line, NOTIFICATION_OPENING));
-    return g_string_new_len(line, length > 0 && line[length - 1] == '\n' ? length - 1 : 0);
 }
 
 static GString *ask(struct client *client, GString *request) {
     if (client->server)
-        return ask_server(client, request);
+        return server_link_ask(client->server, request);
     session_receive(client->session, (struct bytes){(uint8_t *)request->str, request->len});
     return g_steal_pointer(&client->response);
 }
@@ -88,8 +76,9 @@ static cJSON *error_of(const GString *response) {
     if (json_string(error, "message"))
         return error;
     cJSON_Delete(error);
-    return reply_error_create(ERROR_SYSTEM, response->len ? "the reply is not from a stackd server"
-                                                          : "the server closed the connection");
+    return reply_error_create(
+        ERROR_SYSTEM, response->len ? "the reply is not from a stackd server"
+                                    : "the server closed the connection, or did not answer");
 }
 
 struct reply client_call(struct client *client, const char *method, const cJSON *parameters) {

@@ -2,14 +2,15 @@
  * requests and give the same replies. */
 #pragma once
 
+#include "cli/server_link.h"
 #include "server/session.h"
 
 struct client;
 
 struct client *client_create_local(struct service *service);
 
-/* `address` NULL means the default socket. */
-struct client *client_create_remote(const char *address, struct error *error);
+/* Over TCP, it has given the token by the time that it returns. */
+struct client *client_create_remote(const struct link_options *options, struct error *error);
 
 void client_destroy(struct client *client);
 

@@ -16,7 +16,6 @@ enum {
     OPTION_SYSROOT,
     OPTION_DEBUG_DIRECTORY,
     OPTION_SOURCE_MAP,
-    OPTION_SERVER,
     OPTION_REMOTE,
     OPTION_CORE,
     OPTION_CONTINUE,
@@ -27,7 +26,7 @@ struct dump_options {
     struct service_options service;
     GArray *pids;
     cJSON *parameters; /* Of `stacks`. */
-    const char *server;
+    struct link_options server;
     bool is_json;
     bool is_remote;
     bool continues;
@@ -86,6 +85,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     switch (key) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->service;
+        state->child_inputs[1] = &options->server;
         break;
     case ARGP_KEY_ARG:
         g_array_append_vals(options->pids,
@@ -137,9 +137,6 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_SOURCE_MAP:
         add_source_rule(state, parameters, value);
         break;
-    case OPTION_SERVER:
-        options->server = value;
-        break;
     default:
         return ARGP_ERR_UNKNOWN;
     }
@@ -159,7 +156,6 @@ static const struct argp parser = {
          "Also look for debug files in DIR; may be repeated"},
         {"source-map", OPTION_SOURCE_MAP, "FROM=TO", 0,
          "Show source paths under FROM as under TO; may be repeated"},
-        {"server", OPTION_SERVER, "unix:PATH", 0, "Ask a running server, whose caches are warm"},
         {"remote", OPTION_REMOTE, "ADDRESS", 0,
          "Ask a stub such as gdbserver, at HOST:PORT, unix:PATH or '| COMMAND'. Give pids only to "
          "one that is to attach to them"},
@@ -179,7 +175,7 @@ static const struct argp parser = {
     "  stackd dump --remote host:2345\n"
     "  stackd dump --core core --executable ./app\n"
     "  stackd dump --json 1234 > stacks.json",
-    .children = (const struct argp_child[]){{&service_argp}, {0}},
+    .children = (const struct argp_child[]){{&service_argp}, {&link_argp}, {0}},
 };
 
 static void print_json(const struct reply *reply, int pid) {
@@ -240,8 +236,8 @@ int command_dump(int argument_count, char **arguments) {
     service_init_from_options(&service, &options.service);
     service.allows_commands = true;
     struct error error;
-    struct client *client = options.server ? client_create_remote(options.server, &error)
-                                           : client_create_local(&service);
+    struct client *client = options.server.address ? client_create_remote(&options.server, &error)
+                                                   : client_create_local(&service);
     int status;
     if (client) {
         status = dump_all(client, &options, service.fetcher);

@@ -1,15 +1,25 @@
 #include "cli/commands.h"
+#include "cli/server_link.h"
+#include "server/secrets.h"
 #include "server/server.h"
 
 enum {
     OPTION_LISTEN = 0x100,
     OPTION_STDIO,
+    OPTION_TOKEN,
+    OPTION_TOKEN_FILE,
+    OPTION_TLS,
+    OPTION_CERTIFICATE,
+    OPTION_KEY,
+    OPTION_ALLOW_REMOTES,
 };
 
 struct serve_options {
     struct service_options service;
     GArray *addresses;
+    struct server_options server;
     bool uses_stdio;
+    bool uses_tcp;
 };
 
 static void add_address(struct argp_state *state, const char *text) {
@@ -21,6 +31,24 @@ static void add_address(struct argp_state *state, const char *text) {
         exit(text ? EXIT_USAGE : EXIT_FAILURE);
     }
     g_array_append_val(options->addresses, address);
+    options->uses_tcp |= address.is_tcp;
+}
+
+static void finish_options(struct argp_state *state, struct serve_options *options) {
+    struct server_options *server = &options->server;
+    if (options->uses_stdio && options->addresses->len > 0)
+        argp_error(state, "give --listen or --stdio, not both");
+    if (server->key_file && !server->certificate_file)
+        argp_error(state, "--tls-key goes with --tls-cert");
+    if (!options->uses_tcp &&
+        (server->token_file || server->has_tls_on_loopback || server->allows_remotes))
+        argp_error(state, "the options for TCP go with --listen tcp:HOST:PORT");
+    if (!options->uses_stdio && options->addresses->len == 0)
+        add_address(state, NULL);
+    if (!server->key_file)
+        server->key_file = server->certificate_file;
+    server->addresses = (struct socket_address *)options->addresses->data;
+    server->address_count = options->addresses->len;
 }
 
 static error_t parse_option(int key, char *value, struct argp_state *state) {
@@ -35,11 +63,27 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_STDIO:
         options->uses_stdio = true;
         return 0;
+    case OPTION_TOKEN_FILE:
+        options->server.token_file = value;
+        return 0;
+    case OPTION_CERTIFICATE:
+        options->server.certificate_file = value;
+        options->server.has_tls_on_loopback = true;
+        return 0;
+    case OPTION_TLS:
+        options->server.has_tls_on_loopback = true;
+        return 0;
+    case OPTION_KEY:
+        options->server.key_file = value;
+        return 0;
+    case OPTION_ALLOW_REMOTES:
+        options->server.allows_remotes = true;
+        return 0;
+    case OPTION_TOKEN:
+        argp_error(state, NO_TOKEN_ARGUMENT);
+        return 0;
     case ARGP_KEY_END:
-        if (options->uses_stdio && options->addresses->len > 0)
-            argp_error(state, "give --listen or --stdio, not both");
-        if (!options->uses_stdio && options->addresses->len == 0)
-            add_address(state, NULL);
+        finish_options(state, options);
         return 0;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -48,9 +92,18 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 
 static const struct argp parser = {
     (const struct argp_option[]){
-        {"listen", OPTION_LISTEN, "unix:PATH", 0,
-         "Listen here; may be repeated (default: a socket private to you)"},
+        {"listen", OPTION_LISTEN, "ADDRESS", 0,
+         "unix:PATH or tcp:HOST:PORT; may be repeated (default: a socket private to you)"},
         {"stdio", OPTION_STDIO, NULL, 0, "Serve one client on standard input and output"},
+        {"token", OPTION_TOKEN, "", OPTION_HIDDEN},
+        {"token-file", OPTION_TOKEN_FILE, "FILE", 0,
+         "The token that TCP clients must give; made if missing (default ~/.config/stackd/token)"},
+        {"tls", OPTION_TLS, NULL, 0, "Use TLS on loopback too; elsewhere it is always used"},
+        {"tls-cert", OPTION_CERTIFICATE, "FILE", 0,
+         "Use TLS with this PEM certificate chain, not one that stackd makes"},
+        {"tls-key", OPTION_KEY, "FILE", 0, "Its key, if that is in another file"},
+        {"allow-remotes", OPTION_ALLOW_REMOTES, NULL, 0,
+         "Let clients beyond loopback have this server connect to stubs"},
         {0},
     },
     parse_option,
@@ -58,6 +111,7 @@ static const struct argp parser = {
            "Examples:\n"
            "  stackd serve\n"
            "  stackd serve --listen unix:/tmp/my.sock\n"
+           "  stackd serve --listen tcp:0.0.0.0:7070\n"
            "  stackd serve --stdio < requests.jsonl",
     .children = (const struct argp_child[]){{&service_argp}, {0}},
 };
@@ -69,8 +123,10 @@ int command_serve(int argument_count, char **arguments) {
     struct service service;
     service_init_from_options(&service, &options.service);
     struct error error;
-    bool ok =
-        server_run(&service, (struct socket_address *)addresses->data, addresses->len, &error);
+    g_autofree char *default_token_file = token_default_path();
+    if (!options.server.token_file)
+        options.server.token_file = default_token_file;
+    bool ok = server_run(&service, &options.server, &error);
     service_deinit(&service);
     if (!ok)
         complain("%s", error.message);

@@ -2,14 +2,17 @@
 
 #include "protocol/framing.h"
 #include "server/session.h"
+#include "support/socket.h"
 
 #include <fcntl.h>
+#include <netinet/tcp.h>
 
 enum {
     MAX_OPEN_JOBS = 64,
     MAX_UNSENT_SIZE = 4 << 20,
     KERNEL_BUFFER_SIZE = 1 << 20, /* Most replies then go out in one write. */
     READ_SIZE = 64 << 10,
+    MAX_SILENCE_MS = 120000,
 };
 
 struct connection {
@@ -18,6 +21,10 @@ struct connection {
     GList link;
     struct session *session;
     struct framer framer;
+    const struct entrance *entrance; /* These three are for TCP. */
+    struct tls *tls;
+    struct visitor *visitor; /* Until the token has come. */
+    size_t received_size;
     uv_pipe_t streams[2];
     size_t stream_count; /* The first is read, and the last written. */
     size_t write_count;
@@ -53,15 +60,15 @@ static void on_written(uv_write_t *request, int status) {
     advance(connection);
 }
 
-static void send_response(struct session_host *host, GString *text) {
-    struct connection *connection = (struct connection *)host;
+/* Takes over `text`. */
+static void write_out(struct connection *connection, const char *prefix, GString *text,
+                      const char *suffix) {
     struct write *write = g_new(struct write, 1);
     *write = (struct write){.connection = connection, .text = text};
-    const char *suffix;
-    framer_wrap(&connection->framer, text->len, write->prefix, &suffix);
-    uv_buf_t parts[] = {{.base = write->prefix, .len = strlen(write->prefix)},
-                        {.base = text->str, .len = text->len},
-                        {.base = (char *)suffix, .len = strlen(suffix)}};
+    uv_buf_t parts[] = {
+        {.base = write->prefix, .len = g_strlcpy(write->prefix, prefix, sizeof write->prefix)},
+        {.base = text->str, .len = text->len},
+        {.base = (char *)suffix, .len = strlen(suffix)}};
     if (!connection->is_client_gone && uv_write(&write->request, output_of(connection), parts,
                                                 G_N_ELEMENTS(parts), on_written) == 0) {
         connection->write_count++;
@@ -70,6 +77,53 @@ static void send_response(struct session_host *host, GString *text) {
     connection->is_client_gone = true;
     g_string_free(text, true);
     g_free(write);
+}
+
+static void write_tls_output(struct connection *connection) {
+    GString *output = tls_take_output(connection->tls);
+    if (output)
+        write_out(connection, "", output, "");
+}
+
+static void finish_output(struct connection *connection) {
+    if (!connection->tls)
+        return;
+    tls_finish(connection->tls);
+    write_tls_output(connection);
+}
+
+static void send_response(struct session_host *host, GString *text) {
+    struct connection *connection = (struct connection *)host;
+    char prefix[FRAME_PREFIX_SIZE];
+    const char *suffix;
+    framer_wrap(&connection->framer, text->len, prefix, &suffix);
+    if (!connection->tls) {
+        write_out(connection, prefix, text, suffix);
+        return;
+    }
+    tls_send(connection->tls, prefix, strlen(prefix));
+    tls_send(connection->tls, text->str, text->len);
+    tls_send(connection->tls, suffix, strlen(suffix));
+    g_string_free(text, true);
+    write_tls_output(connection);
+}
+
+static bool permit_request(struct session_host *host, const struct request *request,
+                           struct error *error) {
+    return entrance_permits(((struct connection *)host)->entrance, request, error);
+}
+
+/* The connection ends once the client has been told why. */
+static void turn_away(struct connection *connection, const struct error *why) {
+    if (!connection->framer.is_broken)
+        session_refuse(connection->session, why);
+    connection->framer.is_broken = true;
+}
+
+static void evict_visitor(void *connection, const struct error *why) {
+    turn_away(connection, why);
+    finish_output(connection);
+    connection_abort(connection);
 }
 
 static void finish_job(void *connection, void *job) {
@@ -89,13 +143,39 @@ static void lend_buffer(uv_handle_t *handle, size_t suggested_size, uv_buf_t *bu
     *buffer = uv_buf_init(storage, sizeof storage);
 }
 
+static void feed(struct connection *connection, const char *data, size_t size) {
+    connection->received_size += size;
+    framer_feed(&connection->framer, data, size);
+}
+
+static void decrypt(struct connection *connection, const char *data, size_t size) {
+    g_autoptr(GString) plain = g_string_new(NULL);
+    struct error error;
+    bool ok = tls_receive(connection->tls, data, size, plain, &error);
+    write_tls_output(connection);
+    connection->is_client_gone |= !ok;
+    if (plain->len > 0)
+        feed(connection, plain->str, plain->len);
+    if (tls_has_peer_finished(connection->tls))
+        feed(connection, "", 0);
+}
+
 static void on_read(uv_stream_t *stream, ssize_t count, const uv_buf_t *buffer) {
     struct connection *connection = stream->data;
     if (count == 0)
         return;
     /* After the end of its input, a client may still be waiting for replies. */
     connection->is_client_gone |= count < 0 && count != UV_EOF;
-    framer_feed(&connection->framer, buffer->base, MAX(count, 0));
+    struct error error;
+    if (count < 0) {
+        feed(connection, "", 0);
+    } else if (connection->visitor &&
+               !visitor_check_bytes(connection->visitor, buffer->base, &error)) {
+        g_clear_pointer(&connection->tls, tls_destroy);
+        turn_away(connection, &error);
+    } else {
+        (connection->tls ? decrypt : feed)(connection, buffer->base, count);
+    }
     advance(connection);
 }
 
@@ -107,6 +187,7 @@ static void on_stream_closed(uv_handle_t *stream) {
     g_queue_unlink(&host->connections, &connection->link);
     session_destroy(connection->session);
     framer_deinit(&connection->framer);
+    g_clear_pointer(&connection->tls, tls_destroy);
     g_free(connection);
     host->on_closed(host);
 }
@@ -116,9 +197,33 @@ static bool has_room(struct connection *connection) {
            uv_stream_get_write_queue_size(output_of(connection)) < MAX_UNSENT_SIZE;
 }
 
+static void take_greeting(struct connection *connection) {
+    struct bytes text;
+    struct error error;
+    enum framer_outcome outcome = framer_next(&connection->framer, &text, &error);
+    GString *refusal;
+    if (outcome == FRAMER_ERROR) {
+        session_refuse(connection->session, &error);
+        connection->framer.is_broken = true;
+    } else if (outcome == FRAMER_NEEDS_MORE) {
+        if (!gate_check_size(connection->received_size, &error))
+            turn_away(connection, &error);
+    } else if ((refusal = gate_refusal(connection->entrance->gate, text))) {
+        send_response(&connection->session_host, refusal);
+        connection->framer.is_broken = true;
+    } else {
+        g_clear_pointer(&connection->visitor, visitor_destroy);
+        session_receive(connection->session, text);
+    }
+}
+
 /* True if it took every whole message that has come. */
 static bool take_messages(struct connection *connection) {
+    if (connection->visitor && has_room(connection))
+        take_greeting(connection);
     while (has_room(connection)) {
+        if (connection->visitor)
+            return true;
         struct bytes text;
         struct error error;
         enum framer_outcome outcome = framer_next(&connection->framer, &text, &error);
@@ -150,10 +255,13 @@ static void advance(struct connection *connection) {
     if (!has_ended && !connection->is_client_gone)
         return;
     session_close(connection->session, connection->is_client_gone);
+    if (session_job_count(connection->session) == 0)
+        finish_output(connection);
     if (session_job_count(connection->session) > 0 ||
         (connection->write_count > 0 && !connection->is_client_gone))
         return;
     connection->is_closing = true;
+    g_clear_pointer(&connection->visitor, visitor_destroy);
     for (size_t i = 0; i < connection->stream_count; i++)
         uv_close((uv_handle_t *)&connection->streams[i], on_stream_closed);
 }
@@ -163,7 +271,20 @@ void connection_abort(struct connection *connection) {
     advance(connection);
 }
 
-void connection_open(struct connection_host *host, int input, int output) {
+static void start_visit(struct connection *connection, int socket,
+                        const struct entrance *entrance) {
+    connection->entrance = entrance;
+    connection->session_host.permits = permit_request;
+    connection->tls = entrance->identity ? tls_create_server(entrance->identity) : NULL;
+    connection->visitor =
+        visitor_create(entrance, connection->host->loop, socket, evict_visitor, connection);
+    /* A client whose host has vanished must not keep a process paused. */
+    socket_tune_tcp(socket);
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &(int){MAX_SILENCE_MS}, sizeof(int));
+}
+
+void connection_open(struct connection_host *host, int input, int output,
+                     const struct entrance *entrance) {
     struct connection *connection = g_new(struct connection, 1);
     *connection = (struct connection){.session_host = {start_job, send_response, true},
                                       .host = host,
@@ -179,7 +300,9 @@ void connection_open(struct connection_host *host, int input, int output) {
             uv_pipe_open(&connection->streams[i], i ? output : input) != 0;
     }
     int size = KERNEL_BUFFER_SIZE;
-    if (uv_send_buffer_size((uv_handle_t *)output_of(connection), &size) != 0)
+    if (entrance)
+        start_visit(connection, input, entrance);
+    else if (uv_send_buffer_size((uv_handle_t *)output_of(connection), &size) != 0)
         fcntl(output, F_SETPIPE_SZ, KERNEL_BUFFER_SIZE);
     advance(connection);
 }

@@ -2,6 +2,7 @@
  * simply not read from. A connection frees itself once its client and its jobs are done. */
 #pragma once
 
+#include "server/gate.h"
 #include "server/service.h"
 #include "server/workers.h"
 
@@ -16,8 +17,10 @@ struct connection_host {
 
 struct connection;
 
-/* Takes over the descriptors, which are sockets or pipes and may be one and the same. */
-void connection_open(struct connection_host *host, int input, int output);
+/* Takes over the descriptors, which are sockets or pipes and may be one and the same.
+ * `entrance` is NULL unless the client came over TCP. */
+void connection_open(struct connection_host *host, int input, int output,
+                     const struct entrance *entrance);
 
 /* Drops the client, and releases its targets. */
 void connection_abort(struct connection *connection);

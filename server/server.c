@@ -3,6 +3,7 @@
 #include "protocol/envelope.h"
 #include "server/connection.h"
 #include "server/job.h"
+#include "server/secrets.h"
 #include "server/standard_streams.h"
 #include "support/terminal.h"
 #include "targets/process/process.h"
@@ -22,6 +23,7 @@ static const int stop_signals[] = STOP_SIGNALS;
 struct listener {
     uv_pipe_t stream;
     struct socket_address address;
+    struct entrance entrance;
 };
 
 struct server {
@@ -32,6 +34,8 @@ struct server {
     unsigned reprieve_count;
     struct listener *listeners;
     size_t listener_count;
+    struct gate gate;
+    struct tls_identity *identity;
 };
 
 static void refuse_peer(int socket) {
@@ -62,13 +66,16 @@ static int accept_client(uv_stream_t *listener) {
     return socket;
 }
 
-static void on_connection(uv_stream_t *listener, int status) {
-    struct server *server = listener->loop->data;
-    int socket = status == 0 ? accept_client(listener) : -1;
+static void on_connection(uv_stream_t *stream, int status) {
+    struct server *server = stream->loop->data;
+    const struct listener *listener = (struct listener *)stream;
+    int socket = status == 0 ? accept_client(stream) : -1;
     if (socket < 0)
         return;
-    if (socket_peer_is_trusted(socket))
-        connection_open(&server->host, socket, socket);
+    if (listener->address.is_tcp)
+        connection_open(&server->host, socket, socket, &listener->entrance);
+    else if (socket_peer_is_trusted(socket))
+        connection_open(&server->host, socket, socket, NULL);
     else
         refuse_peer(socket);
 }
@@ -82,7 +89,8 @@ static void stop_if_idle(struct connection_host *host) {
 static void stop_listening(struct server *server) {
     while (server->listener_count > 0) {
         struct listener *listener = &server->listeners[--server->listener_count];
-        unlink(listener->address.local.sun_path);
+        if (!listener->address.is_tcp)
+            unlink(listener->address.local.sun_path);
         uv_close((uv_handle_t *)&listener->stream, NULL);
     }
 }
@@ -135,25 +143,63 @@ static void server_deinit(struct server *server) {
     uv_run(&server->loop, UV_RUN_DEFAULT);
     uv_loop_close(&server->loop);
     g_free(server->listeners);
+    g_free(server->gate.token);
+    g_clear_pointer(&server->identity, tls_identity_destroy);
 }
 
-static bool serve_sockets(struct server *server, const struct socket_address *addresses,
-                          size_t count, struct error *error) {
-    server->listeners = g_new0(struct listener, count);
-    for (size_t i = 0; i < count; i++) {
-        int socket = socket_listen(&addresses[i], error);
+static bool open_entrance(struct server *server, const struct server_options *options,
+                          struct entrance *entrance, int socket, struct error *error) {
+    bool is_beyond_loopback = !tcp_near_end(socket).is_loopback;
+    bool has_tls = is_beyond_loopback || options->has_tls_on_loopback;
+    if (!server->gate.token &&
+        !(server->gate.token = token_read_or_generate(options->token_file, error)))
+        return false;
+    if (has_tls && !server->identity)
+        server->identity =
+            options->certificate_file
+                ? tls_identity_create(options->certificate_file, options->key_file, error)
+                : own_identity_create(error);
+    *entrance = (struct entrance){&server->gate, has_tls ? server->identity : NULL,
+                                  is_beyond_loopback, options->allows_remotes};
+    return !has_tls || server->identity;
+}
+
+/* In one write, so that whoever has seen the first line can read the rest. */
+static void announce(const struct server *server, const struct server_options *options) {
+    g_autoptr(GString) lines = g_string_new(NULL);
+    for (size_t i = 0; i < server->listener_count; i++) {
+        g_autofree char *address = socket_address_text(&server->listeners[i].address);
+        g_autofree char *shown = terminal_text(address);
+        g_string_append_printf(lines, "listening on %s\n", shown);
+    }
+    if (server->gate.token) {
+        g_autofree char *shown = terminal_text(options->token_file);
+        g_string_append_printf(lines, "token file: %s\n", shown);
+    }
+    if (server->identity)
+        g_string_append_printf(lines, "TLS fingerprint: %s\n",
+                               tls_identity_fingerprint(server->identity));
+    fputs(lines->str, stderr);
+}
+
+static bool serve_sockets(struct server *server, const struct server_options *options,
+                          struct error *error) {
+    server->listeners = g_new0(struct listener, options->address_count);
+    for (size_t i = 0; i < options->address_count; i++) {
+        struct listener *listener = &server->listeners[i];
+        listener->address = options->addresses[i];
+        int socket = socket_listen(&listener->address, error);
         if (socket < 0)
             return false;
-        struct listener *listener = &server->listeners[server->listener_count++];
-        listener->address = addresses[i];
+        server->listener_count++;
         uv_pipe_init(&server->loop, &listener->stream, false);
         uv_pipe_open(&listener->stream, socket);
+        if (listener->address.is_tcp &&
+            !open_entrance(server, options, &listener->entrance, socket, error))
+            return false;
         uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
     }
-    for (size_t i = 0; i < count; i++) {
-        g_autofree char *path = terminal_text(addresses[i].local.sun_path);
-        fprintf(stderr, "listening on unix:%s\n", path);
-    }
+    announce(server, options);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     return true;
 }
@@ -164,20 +210,20 @@ static bool serve_standard_streams(struct server *server, struct error *error) {
         return FAIL(error, ERROR_SYSTEM, "cannot use standard input and output: %s",
                     g_strerror(errno));
     fputs("listening on stdio\n", stderr);
-    connection_open(&server->host, streams.input, streams.output);
+    connection_open(&server->host, streams.input, streams.output, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     standard_streams_deinit(&streams);
     return true;
 }
 
-bool server_run(struct service *service, const struct socket_address *addresses,
-                size_t address_count, struct error *error) {
+bool server_run(struct service *service, const struct server_options *options,
+                struct error *error) {
     signal(SIGPIPE, SIG_IGN);
     process_targets_keep_files_open();
     struct server server;
     server_init(&server, service);
-    bool ok = address_count > 0 ? serve_sockets(&server, addresses, address_count, error)
-                                : serve_standard_streams(&server, error);
+    bool ok = options->address_count > 0 ? serve_sockets(&server, options, error)
+                                         : serve_standard_streams(&server, error);
     server_deinit(&server);
     return ok;
 }

@@ -139,6 +139,8 @@ static bool dispatch(struct job *job, struct error *error) {
     const struct method *method = job->method = method_find(job->request.method, error);
     if (!method || !parameters_check(method->name, method->parameters, parameters, error))
         return false;
+    if (session->host->permits && !session->host->permits(session->host, &job->request, error))
+        return false;
     if (method->role == METHOD_STANDS_ALONE) {
         job_run(job);
         session_finish_job(job);

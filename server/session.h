@@ -18,6 +18,8 @@ struct session_host {
     /* Takes over the text of a response. */
     void (*send)(struct session_host *host, GString *response);
     bool takes_notifications; /* Then `start` must not wait for the job. */
+    /* If set, it can refuse a request whose parameters have passed their check. */
+    bool (*permits)(struct session_host *host, const struct request *request, struct error *error);
 };
 
 struct session *session_create(struct service *service, struct session_host *host);

@@ -1,11 +1,15 @@
 #include "server/socket_address.h"
 
+#include "support/file.h"
 #include "support/scoped.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+
+#define START_ONE ". Start a server with `stackd serve`"
 
 static bool set_path(struct socket_address *address, const char *path, struct error *error) {
     struct sockaddr_un *local = &address->local;
@@ -36,14 +40,39 @@ static bool use_default(struct socket_address *address, struct error *error) {
     return set_path(address, path, error);
 }
 
+static const char *after_scheme(const char *text, const char *scheme) {
+    return g_ascii_strncasecmp(text, scheme, strlen(scheme)) == 0 ? text + strlen(scheme) : "";
+}
+
 bool socket_address_parse(const char *text, struct socket_address *address, struct error *error) {
-    static const char scheme[] = "unix:";
+    *address = (struct socket_address){0};
     if (!text)
         return use_default(address, error);
-    if (g_ascii_strncasecmp(text, scheme, strlen(scheme)) != 0 || !text[strlen(scheme)])
-        return FAIL(error, ERROR_INVALID_PARAMS, "\"%s\" is not an address of the form unix:PATH",
-                    text);
-    return set_path(address, text + strlen(scheme), error);
+    if (*after_scheme(text, "unix:"))
+        return set_path(address, after_scheme(text, "unix:"), error);
+    g_autofree char *trimmed = g_strstrip(g_strdup(text));
+    address->is_tcp = true;
+    return (endpoint_parse(after_scheme(trimmed, "tcp:"), 0, &address->tcp) &&
+            !strchr(address->tcp.host, '/')) ||
+           FAIL(error, ERROR_INVALID_PARAMS,
+                "\"%s\" is not an address of the form unix:PATH or tcp:HOST:PORT", text);
+}
+
+char *socket_address_text(const struct socket_address *address) {
+    if (!address->is_tcp)
+        return g_strconcat("unix:", address->local.sun_path, NULL);
+    bool is_ipv6 = strchr(address->tcp.host, ':') != NULL;
+    return g_strdup_printf(is_ipv6 ? "tcp:[%s]:%s" : "tcp:%s:%s", address->tcp.host,
+                           address->tcp.port);
+}
+
+static struct addrinfo *resolve(const struct socket_address *address, struct error *error) {
+    struct addrinfo *list;
+    int failure = endpoint_resolve(&address->tcp, &list);
+    if (failure)
+        error_format(error, ERROR_SYSTEM, "cannot find the host %s: %s", address->tcp.host,
+                     gai_strerror(failure));
+    return failure ? NULL : list;
 }
 
 /* Returns -1 with errno set on failure. */
@@ -57,12 +86,16 @@ static int connect_to(const struct socket_address *address, int flags) {
 }
 
 int socket_connect(const struct socket_address *address, struct error *error) {
-    int descriptor = connect_to(address, 0);
+    struct addrinfo *list = NULL;
+    if (address->is_tcp && !(list = resolve(address, error)))
+        return -1;
+    g_autofree char *text = socket_address_text(address);
+    int64_t deadline = g_get_monotonic_time() + CONNECT_PATIENCE_SECONDS * G_TIME_SPAN_SECOND;
+    int descriptor = list ? socket_connect_tcp(list, deadline) : connect_to(address, 0);
     if (descriptor < 0)
-        error_format(
-            error, ERROR_SYSTEM, "cannot connect to unix:%s: %s%s", address->local.sun_path,
-            g_strerror(errno),
-            errno == ENOENT || errno == ECONNREFUSED ? ". Start a server with `stackd serve`" : "");
+        error_format(error, ERROR_SYSTEM, "cannot connect to %s: %s%s", text, g_strerror(errno),
+                     errno == ENOENT || errno == ECONNREFUSED ? START_ONE : "");
+    g_clear_pointer(&list, freeaddrinfo);
     return descriptor;
 }
 
@@ -82,24 +115,99 @@ static bool clear_the_way(const struct socket_address *address, struct error *er
     return true;
 }
 
-int socket_listen(const struct socket_address *address, struct error *error) {
-    if (!clear_the_way(address, error))
-        return -1;
-    int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    /* The file takes its mode from the socket, so it is never open to others. */
+static int listen_at(const struct socket_address *address, const struct sockaddr *place,
+                     socklen_t size, struct error *error) {
+    g_autofree char *text = socket_address_text(address);
+    int descriptor = socket(place->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    /* A file takes its mode from the socket, so it is never open to others. */
     if (descriptor >= 0 && fchmod(descriptor, S_IRUSR | S_IWUSR) == 0 &&
-        bind(descriptor, (const struct sockaddr *)&address->local, sizeof address->local) == 0 &&
-        listen(descriptor, SOMAXCONN) == 0)
+        setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) == 0 &&
+        bind(descriptor, place, size) == 0 && listen(descriptor, SOMAXCONN) == 0)
         return descriptor;
-    error_format(error, ERROR_SYSTEM, "cannot listen on unix:%s: %s", address->local.sun_path,
-                 g_strerror(errno));
+    error_format(error, ERROR_SYSTEM, "cannot listen on %s: %s", text, g_strerror(errno));
     scoped_close(&descriptor);
     return -1;
+}
+
+static int listen_on_tcp(struct socket_address *address, struct error *error) {
+    struct addrinfo *list = resolve(address, error);
+    if (!list)
+        return -1;
+    /* Of a name's addresses, every client can reach the IPv4 one. */
+    const struct addrinfo *item = list;
+    while (item->ai_family != AF_INET && item->ai_next)
+        item = item->ai_next;
+    int descriptor = listen_at(address, item->ai_addr, item->ai_addrlen, error);
+    freeaddrinfo(list);
+    struct tcp_end end = tcp_near_end(descriptor);
+    g_strlcpy(address->tcp.host, end.host, sizeof address->tcp.host);
+    snprintf(address->tcp.port, sizeof address->tcp.port, "%hu", (uint16_t)end.port);
+    return descriptor;
+}
+
+int socket_listen(struct socket_address *address, struct error *error) {
+    if (address->is_tcp)
+        return listen_on_tcp(address, error);
+    if (!clear_the_way(address, error))
+        return -1;
+    return listen_at(address, (struct sockaddr *)&address->local, sizeof address->local, error);
+}
+
+static bool is_trusted_user(uid_t user) {
+    return user == geteuid() || user == 0;
 }
 
 bool socket_peer_is_trusted(int socket) {
     struct ucred peer;
     socklen_t size = sizeof peer;
     return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           (peer.uid == geteuid() || peer.uid == 0);
+           is_trusted_user(peer.uid);
+}
+
+static struct tcp_end find_end(int socket, __typeof__(getsockname) *get_name) {
+    struct sockaddr_storage address = {0};
+    socklen_t size = sizeof address;
+    struct tcp_end end = {0};
+    char port[NI_MAXSERV] = "";
+    if (get_name(socket, (struct sockaddr *)&address, &size) == 0)
+        getnameinfo((struct sockaddr *)&address, size, end.host, sizeof end.host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV);
+    end.port = strtoul(port, NULL, 10);
+    end.is_loopback = g_str_has_prefix(end.host, "127.") || strcmp(end.host, "::1") == 0 ||
+                      g_str_has_prefix(end.host, "::ffff:127.");
+    return end;
+}
+
+struct tcp_end tcp_near_end(int socket) {
+    return find_end(socket, getsockname);
+}
+
+struct tcp_end tcp_far_end(int socket) {
+    return find_end(socket, getpeername);
+}
+
+/* A connection that has not been accepted is listed as root's, so listeners count too. */
+bool tcp_server_is_trusted(int socket) {
+    static const char *const tables[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
+    unsigned our_port = tcp_near_end(socket).port;
+    unsigned their_port = tcp_far_end(socket).port;
+    g_autoptr(GString) table = g_string_new(NULL);
+    bool is_listed = false;
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        file_read_at(AT_FDCWD, tables[i], table);
+        for (char *rest = table->str, *row; (row = strsep(&rest, "\n"));) {
+            unsigned near;
+            unsigned far;
+            unsigned owner;
+            // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
+            if (sscanf(row, "%*s %*[^:]:%x %*[^:]:%x %*s %*s %*s %*s %u", &near, &far, &owner) !=
+                    3 ||
+                near != their_port || (far != our_port && far != 0))
+                continue;
+            if (!is_trusted_user(owner))
+                return false;
+            is_listed = true;
+        }
+    }
+    return is_listed;
 }

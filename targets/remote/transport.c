@@ -1,11 +1,10 @@
 #include "targets/remote/transport.h"
 
 #include "support/scoped.h"
+#include "support/socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <netdb.h>
-#include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -13,36 +12,10 @@
 enum {
     COMMAND_PATIENCE_US = 500000,
     COMMAND_POLL_US = 500,
-    KEEPALIVE_SECONDS = 15,
 };
 
 bool transport_wait(const struct transport *transport, short events, int64_t deadline) {
-    struct pollfd watch = {transport->socket, events};
-    int count;
-    do {
-        int64_t left_ms = (deadline - g_get_monotonic_time() + 999) / 1000;
-        count = poll(&watch, 1, (int)CLAMP(left_ms, 0, INT32_MAX));
-    } while (count < 0 && errno == EINTR);
-    return count > 0;
-}
-
-/* Returns 0, or an errno value. */
-static int connect_to(struct transport *transport, const struct sockaddr *address, socklen_t size,
-                      int64_t deadline) {
-    transport->socket = socket(address->sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    int failure =
-        transport->socket < 0 || connect(transport->socket, address, size) != 0 ? errno : 0;
-    if (failure == EINPROGRESS) {
-        failure = ETIMEDOUT;
-        if (transport_wait(transport, POLLOUT, deadline))
-            getsockopt(transport->socket, SOL_SOCKET, SO_ERROR, &failure,
-                       &(socklen_t){sizeof failure});
-    }
-    if (failure) {
-        scoped_close(&transport->socket);
-        transport->socket = -1;
-    }
-    return failure;
+    return socket_wait(transport->socket, events, deadline);
 }
 
 static bool refuse(const char *address, int failure, struct error *error) {
@@ -57,45 +30,25 @@ static bool open_unix(struct transport *transport, const char *address, int64_t 
     if (g_strlcpy(local.sun_path, strchr(address, ':') + 1, sizeof local.sun_path) >=
         sizeof local.sun_path)
         return refuse(address, ENAMETOOLONG, error);
-    int failure = connect_to(transport, (struct sockaddr *)&local, sizeof local, deadline);
-    return !failure || refuse(address, failure, error);
-}
-
-/* A running target's connection is silent, so only probes can tell that its host has gone. */
-static void tune_tcp(int socket) {
-    setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    transport->socket = socket_connect_by((struct sockaddr *)&local, sizeof local, deadline);
+    return transport->socket >= 0 || refuse(address, errno, error);
 }
 
 static bool open_tcp(struct transport *transport, const char *address, int64_t deadline,
                      struct error *error) {
-    const char *colon = strrchr(address, ':');
-    if (!colon || !g_ascii_string_to_unsigned(colon + 1, 10, 1, UINT16_MAX, NULL, NULL))
+    struct endpoint endpoint;
+    if (!endpoint_parse(address, 1, &endpoint))
         return FAIL(error, ERROR_INVALID_PARAMS,
                     "\"%.200s\" is not an address of the form HOST:PORT or unix:PATH", address);
-    bool has_brackets = address[0] == '[' && colon[-1] == ']';
-    g_autofree char *host = colon == address ? g_strdup("localhost")
-                            : has_brackets   ? g_strndup(address + 1, colon - address - 2)
-                                             : g_strndup(address, colon - address);
-    struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     struct addrinfo *list;
-    int failure = getaddrinfo(host, colon + 1, &hints, &list);
+    int failure = endpoint_resolve(&endpoint, &list);
     if (failure)
-        return FAIL(error, ERROR_REMOTE, "cannot find the host %.200s: %s", host,
+        return FAIL(error, ERROR_REMOTE, "cannot find the host %.200s: %s", endpoint.host,
                     gai_strerror(failure));
-    for (const struct addrinfo *item = list; item && transport->socket < 0; item = item->ai_next) {
-        /* A dead address must leave time for the next. */
-        int64_t now = g_get_monotonic_time();
-        failure = connect_to(transport, item->ai_addr, item->ai_addrlen,
-                             item->ai_next ? now + (deadline - now) / 2 : deadline);
-    }
+    transport->socket = socket_connect_tcp(list, deadline);
+    failure = errno;
     freeaddrinfo(list);
-    if (failure)
-        return refuse(address, failure, error);
-    tune_tcp(transport->socket);
-    return true;
+    return transport->socket >= 0 || refuse(address, failure, error);
 }
 
 /* Ctrl-C reaches the command too, which must live to carry the detach. */

@@ -1,0 +1,14 @@
+"""Native stacks of Linux processes, from a stackd server.
+
+    with stackd.start() as client:
+        for thread in client.stacks(pid=1234)["threads"]:
+            print(thread["tid"], [frame.get("function") for frame in thread["frames"]])
+"""
+
+from .client import Client, Error, Target
+from .private import allow_tracing, start
+from .results import End, Event, Frame, Stacks, Thread
+from .sockets import connect
+
+__all__ = ["Client", "End", "Error", "Event", "Frame", "Stacks", "Target", "Thread",
+           "allow_tracing", "connect", "start"]
