@@ -69,8 +69,10 @@ static void write_out(struct connection *connection, const char *prefix, GString
         {.base = write->prefix, .len = g_strlcpy(write->prefix, prefix, sizeof write->prefix)},
         {.base = text->str, .len = text->len},
         {.base = (char *)suffix, .len = strlen(suffix)}};
-    if (!connection->is_client_gone && uv_write(&write->request, output_of(connection), parts,
-                                                G_N_ELEMENTS(parts), on_written) == 0) {
+    /* libuv would spend another turn of the loop on an empty last part. */
+    unsigned part_count = G_N_ELEMENTS(parts) - !*suffix;
+    if (!connection->is_client_gone &&
+        uv_write(&write->request, output_of(connection), parts, part_count, on_written) == 0) {
         connection->write_count++;
         return;
     }

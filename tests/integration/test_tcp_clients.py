@@ -31,7 +31,7 @@ def stacks(request, directory):
         is_pid = isinstance(subject, int)
         parameters = json.dumps({"pid" if is_pid else "remote": subject})
         command = {
-            "dump": [STACKD, "dump", "--json", *flags, subject if is_pid else f"--remote={subject}"],
+            "dump": [STACKD, "dump", "--json", *flags, *([] if is_pid else ["--remote"]), subject],
             "call": [STACKD, "call", *flags, "stacks", parameters],
             "python": [sys.executable, "-B", "-c", SCRIPT, json.dumps(options), parameters],
         }[request.param]
@@ -108,7 +108,7 @@ def test_another_host_needs_the_token_and_the_fingerprint(stacks, pid, network, 
         assert stacks(address, pid, afar.prefix, **right) == dump(pid)
 
 
-def test_another_host_reaches_stubs_only_if_allowed(stacks, network, afar, launch, build, directory):
+def test_another_host_reaches_stubs_if_allowed(stacks, network, afar, launch, build, directory):
     pid = launch(build("calls.c")).pid
     stub = network.gdbserver(pid)
 

@@ -202,7 +202,7 @@ def test_secrets_are_private_and_outlive_the_server(directory):
     assert {path.name: stat.S_IMODE(path.stat().st_mode) for path in (kept, *kept.iterdir())} == {
         "stackd": 0o700, "token": 0o600, "server.pem": 0o600}
     digest = run("openssl", "x509", "-in", kept / "server.pem", "-noout", "-fingerprint", "-sha256")
-    assert first.fingerprint == "sha256:" + digest.partition("=")[2].strip().replace(":", "").lower()
+    assert first.fingerprint == "sha256:" + digest.split("=")[1].strip().replace(":", "").lower()
 
 
 def test_a_token_file_may_come_from_any_editor(listen, directory):
