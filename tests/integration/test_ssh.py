@@ -1,0 +1,50 @@
+"""Both ways through ssh, with a real sshd in a network namespace."""
+
+import json
+import signal
+import subprocess
+
+import pytest
+import stackd
+from harness import STACKD, dump, functions, run, task_status, thread_states, wait_until
+
+
+@pytest.fixture
+def ssh(network, directory):
+    """The command that logs in. It reads nobody's configuration or keys but its own."""
+    key = directory / "key"
+    run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
+    (directory / "known").write_text("host " + key.with_suffix(".pub").read_text())
+    settings = [f"HostKey={key}", f"AuthorizedKeysFile={key}.pub", "StrictModes=no", "PidFile=none",
+                "ListenAddress=127.0.0.1", "PasswordAuthentication=no", "UsePAM=yes",
+                f"SetEnv=HOME={directory}"]
+    address, _ = network.listen(
+        "unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run; mkdir /run/sshd; exec "$@"',
+        "sh", "/usr/sbin/sshd", "-D", "-e", "-f", "/dev/null", "-p", "{port}",
+        *[f"-o{setting}" for setting in settings])
+    return [*network.prefix, "ssh", "-F", "/dev/null", "-i", str(key), "-oBatchMode=yes",
+            "-oIdentityAgent=none", f"-oUserKnownHostsFile={directory}/known",
+            "-oHostKeyAlias=host", "-p", address.partition(":")[2], "127.0.0.1"]
+
+
+def is_free(pid):
+    return (set(task_status(pid, "TracerPid").values()) == {"0"}
+            and not {"t", "T"} & set(thread_states(pid).values()))
+
+
+def test_a_server_needs_no_set_up(ssh, start, build):
+    pid = start(build("parked.c"), 4, 3).wait_until_blocked().pid
+    with stackd.start([*ssh, STACKD]) as client:
+        assert client.stacks(pid) == dump(pid)
+        client.attach(pid).pause()
+        assert not is_free(pid)
+    wait_until(lambda: is_free(pid), "the pause to end")
+
+
+def test_a_stub_is_reached_and_lets_go(ssh, launch, build):
+    pid = launch(build("parked.c"), 4, 3).wait_until_blocked().pid
+    expected = [functions(thread) for thread in dump(pid)["threads"]]
+    found = json.loads(run(STACKD, "dump", "--json", "--remote",
+                           f"| {' '.join(ssh)} gdbserver - --attach {pid}"))["processes"][0]
+    assert [functions(thread) for thread in found["threads"]] == expected
+    wait_until(lambda: is_free(pid), "gdbserver to let go")
