@@ -1,8 +1,8 @@
 """Both ways through ssh, with a real sshd in a network namespace."""
 
 import json
+import os
 import signal
-import subprocess
 
 import pytest
 import stackd
@@ -45,6 +45,20 @@ def test_a_stub_is_reached_and_lets_go(ssh, launch, build):
     pid = launch(build("parked.c"), 4, 3).wait_until_blocked().pid
     expected = [functions(thread) for thread in dump(pid)["threads"]]
     found = json.loads(run(STACKD, "dump", "--json", "--remote",
-                           f"| {' '.join(ssh)} gdbserver - --attach {pid}"))["processes"][0]
+                           f"| {' '.join(ssh)} gdbserver --once - --attach {pid}"))["processes"][0]
     assert [functions(thread) for thread in found["threads"]] == expected
     wait_until(lambda: is_free(pid), "gdbserver to let go")
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["the dump", "ssh too"])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL], ids=lambda number: number.name)
+def test_a_stub_lets_go_however_the_dump_ends(ssh, network, launch, build, send, number):
+    program = launch(build("eventful.c"))
+    command = f"| {' '.join(ssh)} gdbserver --once - --attach {program.pid}"
+    watcher = network.start("env", "--default-signal", STACKD, "dump", "--continue", "--remote",
+                            command)
+    wait_until(lambda: "0" not in task_status(program.pid, "TracerPid").values(), "gdbserver")
+    assert program.ask("running again?") == "0"
+    send(watcher.pid, number)
+    wait_until(lambda: is_free(program.pid), "gdbserver to let go")
+    assert program.ask("unharmed?") == "0"
