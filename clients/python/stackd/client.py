@@ -42,6 +42,15 @@ class Client:
         self._ids = itertools.count(1)
         self._turn = threading.Lock()
 
+    @property
+    def timeout(self) -> Optional[float]:
+        """The seconds of silence after which a call raises `TimeoutError`; None for no limit."""
+        return self._stream.gettimeout()
+
+    @timeout.setter
+    def timeout(self, seconds: Optional[float]) -> None:
+        self._stream.settimeout(seconds)
+
     def call(self, method: str, /, **parameters: Any) -> Any:
         """The result of any method."""
         with self._turn:

@@ -18,11 +18,16 @@ _prctl = ctypes.CDLL(None).prctl
 _importer = os.getpid()
 
 
+def set_tracer(pid: int) -> None:
+    """It fails where there is no Yama, and is not needed there."""
+    _prctl(PR_SET_PTRACER, ctypes.c_ulong(pid), 0, 0, 0)
+
+
 def allow_tracing() -> None:
     """Under Yama, lets the servers that this program starts look at the calling process.
 
     Call it to have this program looked at, or give it to `subprocess.Popen` as `preexec_fn`."""
-    _prctl(PR_SET_PTRACER, ctypes.c_ulong(_importer), 0, 0, 0)
+    set_tracer(_importer)
 
 
 def find_program() -> str:
