@@ -25,6 +25,9 @@ class TcpServer(Server):
         has_tls = host in ("0.0.0.0", "[::]") or {"--tls", "--tls-cert"} & set(arguments)
         self.fingerprint = self.announced("TLS fingerprint: ") if has_tls else None
 
+    def __enter__(self) -> "TcpServer":
+        return self
+
     def announced(self, opening: str) -> str:
         assert self.process.stderr
         line = str(self.process.stderr.readline())

@@ -37,8 +37,8 @@ def run(directory: Path, rounds: int) -> None:
     with Program(compile_program("parked.c", directory / "parked"), 64, 30) as program, \
             TcpServer(directory / "plain") as plain, \
             TcpServer(directory / "tls", "--tls") as tls, stackd.start(STACKD) as private, \
-            subprocess.Popen([STACKD, "serve", "--stdio"], stdin=theirs, stdout=theirs,
-                             stderr=subprocess.DEVNULL), ours, theirs:
+            subprocess.Popen([STACKD, "serve", "--stdio"], stdin=theirs.fileno(),
+                             stdout=theirs.fileno(), stderr=subprocess.DEVNULL), ours, theirs:
         pid = program.wait_until_blocked().pid
         stdio = StreamClient(ours)
         stdio.input.close()

@@ -50,8 +50,9 @@ def start(command: Union[Path, Sequence[Path], None] = None, *,
     with theirs, tempfile.TemporaryFile() as messages, contextlib.ExitStack() as on_failure:
         on_failure.enter_context(ours)
         # Ctrl-C is for the caller to handle; but ssh or sudo may need the terminal.
-        server = subprocess.Popen([*words, "serve", "--stdio"], stdin=theirs, stdout=theirs,
-                                  stderr=messages, start_new_session=len(words) == 1)
+        server = subprocess.Popen([*words, "serve", "--stdio"], stdin=theirs.fileno(),
+                                  stdout=theirs.fileno(), stderr=messages,
+                                  start_new_session=len(words) == 1)
         theirs.close()
 
         def stop() -> None:
