@@ -55,11 +55,13 @@ def run(directory: Path, rounds: int) -> None:
             *(parsed(f"Python client, parsed: {name}", client, pid)
               for name, client in python.items()),
         ], rounds)
+
+        def dump(name: str, server: TcpServer, *options: str) -> Contender:
+            return command(name, STACKD, "dump", "--json", *options, pid, env=server.environment)
+
         compare("A new `stackd dump --json` and a new connection each time", [
-            command(name, STACKD, "dump", "--json", *options, pid, env=server.environment)
-            for name, server, options in [
-                ("Unix socket", plain, ["--server", plain.address]),
-                ("TCP", plain, ["--server", plain.tcp_address]),
-                ("TLS", tls, ["--server", tls.tcp_address, f"--fingerprint={tls.fingerprint}"]),
-                ("no server", plain, [])]
+            dump("Unix socket", plain, "--server", plain.address),
+            dump("TCP", plain, "--server", plain.tcp_address),
+            dump("TLS", tls, "--server", tls.tcp_address, f"--fingerprint={tls.fingerprint}"),
+            dump("no server", plain),
         ], rounds)
