@@ -1,6 +1,7 @@
 #include "cli/client.h"
 #include "cli/commands.h"
 #include "cli/remote_dump.h"
+#include "cli/search_options.h"
 #include "cli/stack_text.h"
 #include "modules/debug_fetcher.h"
 #include "protocol/view.h"
@@ -10,12 +11,8 @@
 enum {
     OPTION_JSON = 0x100,
     OPTION_MAX_FRAMES,
-    OPTION_SYMBOLS,
     OPTION_CONSISTENT,
-    OPTION_EXECUTABLE,
-    OPTION_SYSROOT,
-    OPTION_DEBUG_DIRECTORY,
-    OPTION_SOURCE_MAP,
+    OPTION_GROUP,
     OPTION_REMOTE,
     OPTION_CORE,
     OPTION_CONTINUE,
@@ -31,31 +28,6 @@ struct dump_options {
     bool is_remote;
     bool continues;
 };
-
-static void set(cJSON *object, const char *key, cJSON *value) {
-    cJSON_DeleteItemFromObjectCaseSensitive(object, key);
-    cJSON_AddItemToObject(object, key, value);
-}
-
-static cJSON *container(cJSON *object, const char *key, cJSON *(*add)(cJSON *, const char *)) {
-    cJSON *existing = cJSON_GetObjectItem(object, key);
-    return existing ? existing : add(object, key);
-}
-
-/* A server has a working directory of its own. */
-static cJSON *absolute_path(const char *path) {
-    g_autofree char *directory = g_get_current_dir();
-    g_autofree char *absolute = g_build_filename(path[0] == '/' ? "" : directory, path, NULL);
-    return cJSON_CreateString(absolute);
-}
-
-static void add_source_rule(struct argp_state *state, cJSON *parameters, char *rule) {
-    char *from = strsep(&rule, "=");
-    if (!rule)
-        argp_error(state, "--source-map takes FROM=TO");
-    set(container(parameters, "sourceMap", cJSON_AddObjectToObject), from,
-        cJSON_CreateString(rule));
-}
 
 static cJSON *remote_address(const char *address) {
     if (!g_str_has_prefix(address, "unix:"))
@@ -86,6 +58,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case ARGP_KEY_INIT:
         state->child_inputs[0] = &options->service;
         state->child_inputs[1] = &options->server;
+        state->child_inputs[2] = parameters;
         break;
     case ARGP_KEY_ARG:
         g_array_append_vals(options->pids,
@@ -93,49 +66,37 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         break;
     case ARGP_KEY_END:
         check_choice_of_target(state, options);
+        if (!options->is_json) /* The text has a grouping of its own. */
+            cJSON_DeleteItemFromObject(parameters, "group");
         break;
     case OPTION_REMOTE:
         options->is_remote = true;
-        set(parameters, "remote", remote_address(value));
+        parameter_set(parameters, "remote", remote_address(value));
         break;
     case OPTION_CORE:
         if (parameter_get(parameters, "core"))
             argp_error(state, "--core takes one file");
-        set(parameters, "core", absolute_path(value));
+        parameter_set(parameters, "core", absolute_path(value));
         break;
     case OPTION_CONTINUE:
         options->continues = true;
         break;
     case OPTION_STUB_TIMEOUT:
-        set(parameters, "stubTimeoutMs",
-            cJSON_CreateNumber(
-                1000 * (double)parse_number(state, "--stub-timeout", value, 1, INT32_MAX / 1000)));
+        parameter_set(parameters, "stubTimeoutMs",
+                      cJSON_CreateNumber(1000 * (double)parse_number(state, "--stub-timeout", value,
+                                                                     1, INT32_MAX / 1000)));
         break;
     case OPTION_JSON:
         options->is_json = true;
         break;
     case OPTION_MAX_FRAMES:
-        set(parameters, "count",
+        parameter_set(
+            parameters, "count",
             cJSON_CreateNumber((double)parse_number(state, "--max-frames", value, 1, INT32_MAX)));
         break;
-    case OPTION_SYMBOLS:
-        set(parameters, "symbols", cJSON_CreateString(value));
-        if (!symbol_level_names[symbol_level_of(parameters)])
-            argp_error(state, "--symbols takes none, names or full");
-        break;
     case OPTION_CONSISTENT:
-        set(parameters, "consistent", cJSON_CreateTrue());
-        break;
-    case OPTION_EXECUTABLE:
-    case OPTION_SYSROOT:
-        set(parameters, key == OPTION_SYSROOT ? "sysroot" : "executable", absolute_path(value));
-        break;
-    case OPTION_DEBUG_DIRECTORY:
-        cJSON_AddItemToArray(container(parameters, "debugDirs", cJSON_AddArrayToObject),
-                             absolute_path(value));
-        break;
-    case OPTION_SOURCE_MAP:
-        add_source_rule(state, parameters, value);
+    case OPTION_GROUP:
+        parameter_set(parameters, key == OPTION_GROUP ? "group" : "consistent", cJSON_CreateTrue());
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -147,15 +108,9 @@ static const struct argp parser = {
     (const struct argp_option[]){
         {"json", OPTION_JSON, NULL, 0, "Print JSON, for programs"},
         {"max-frames", OPTION_MAX_FRAMES, "N", 0, "Show only the top N frames of each thread"},
-        {"symbols", OPTION_SYMBOLS, "LEVEL", 0,
-         "none, names, or full (the default): with lines and inlined calls"},
         {"consistent", OPTION_CONSISTENT, NULL, 0, "Take all threads at one instant"},
-        {"executable", OPTION_EXECUTABLE, "FILE", 0, "An unstripped copy of the program"},
-        {"sysroot", OPTION_SYSROOT, "DIR", 0, "Also look for the target's files under DIR"},
-        {"debug-dir", OPTION_DEBUG_DIRECTORY, "DIR", 0,
-         "Also look for debug files in DIR; may be repeated"},
-        {"source-map", OPTION_SOURCE_MAP, "FROM=TO", 0,
-         "Show source paths under FROM as under TO; may be repeated"},
+        {"group", OPTION_GROUP, NULL, 0,
+         "Merge threads with the same stack in JSON, as in the text"},
         {"remote", OPTION_REMOTE, "ADDRESS", 0,
          "Ask a stub such as gdbserver, at HOST:PORT, unix:PATH or '| COMMAND'. Give pids only to "
          "one that is to attach to them"},
@@ -175,7 +130,7 @@ static const struct argp parser = {
     "  stackd dump --remote host:2345\n"
     "  stackd dump --core core --executable ./app\n"
     "  stackd dump --json 1234 > stacks.json",
-    .children = (const struct argp_child[]){{&service_argp}, {&link_argp}, {0}},
+    .children = (const struct argp_child[]){{&service_argp}, {&link_argp}, {&search_argp}, {0}},
 };
 
 static void print_json(const struct reply *reply, int pid) {
@@ -204,7 +159,8 @@ static int dump_all(struct client *client, const struct dump_options *options,
         fputs("{\"processes\":[", stdout);
     for (size_t i = 0; i < options->pids->len; i++) {
         int pid = g_array_index(options->pids, int, i);
-        set(options->parameters, "pid", pid ? cJSON_CreateNumber(pid) : cJSON_CreateNull());
+        parameter_set(options->parameters, "pid",
+                      pid ? cJSON_CreateNumber(pid) : cJSON_CreateNull());
         struct reply reply = options->is_remote
                                  ? remote_dump(client, options->parameters, options->continues)
                                  : client_call(client, "stacks", options->parameters);

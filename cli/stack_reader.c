@@ -38,7 +38,8 @@ static guint hash_frame(const void *key) {
 
 cJSON *stack_reader_init(struct stack_reader *reader, const GString *result) {
     reader->end = result->str + result->len;
-    reader->next = skip_past(result->str, reader->end, THREADS);
+    /* A deadlock has a list of threads too, but of numbers. */
+    reader->next = skip_past(find(result->str, reader->end, THREADS THREAD), reader->end, THREADS);
     reader->frames = g_hash_table_new_full(hash_frame, g_str_equal, g_free, reader->destroy);
     reader->scratch = g_string_new_len(result->str, reader->next - result->str);
     return cJSON_Parse(g_string_append(reader->scratch, "]}")->str);

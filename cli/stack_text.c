@@ -2,6 +2,7 @@
 
 #include "cli/frame_text.h"
 #include "cli/stack_reader.h"
+#include "cli/wait_text.h"
 
 enum {
     LINE_WIDTH = 100
@@ -99,7 +100,7 @@ static void group_destroy(void *pointer) {
 }
 
 /* The groups are in the order of their first threads. Returns how many threads there were. */
-static int gather_groups(struct stack_reader *reader, GPtrArray *groups) {
+static int gather_groups(struct stack_reader *reader, GPtrArray *groups, GHashTable *by_tid) {
     g_autoptr(GHashTable) by_key =
         g_hash_table_new_full(g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
     g_autoptr(GPtrArray) frames = g_ptr_array_new();
@@ -114,6 +115,7 @@ static int gather_groups(struct stack_reader *reader, GPtrArray *groups) {
         }
         g_hash_table_insert(by_key, key, group);
         cJSON_AddItemToArray(group->threads, thread);
+        g_hash_table_insert(by_tid, GINT_TO_POINTER(json_integer(thread, "tid")), thread);
     }
     return count;
 }
@@ -143,18 +145,21 @@ void print_stacks(FILE *out, const GString *result, bool is_coloured) {
         .convert = convert_frame, .destroy = frame_text_destroy, .context = &page};
     g_autoptr(cJSON) process = stack_reader_init(&reader, result);
     g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_destroy);
-    int count = gather_groups(&reader, groups);
+    g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
+    int count = gather_groups(&reader, groups, by_tid);
     page_print(&page, STYLE_HEADING, "Process %d \"%s\" (%s), %d thread%s",
                (int)json_integer(process, "pid"), text_of(process, "name"),
                text_of(process, "arch"), count, count == 1 ? "" : "s");
     end_line(&page);
     print_warnings(&page, cJSON_GetObjectItem(process, "warnings"));
+    page_print_deadlocks(&page, cJSON_GetObjectItem(process, "deadlocks"), by_tid);
     flush(&page, out);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         end_line(&page);
         print_heading(&page, group->threads);
         end_line(&page);
+        page_print_waits(&page, group->threads);
         page_print_frames(&page, group->frames);
         print_end(&page, cJSON_GetObjectItem(group->threads->child, "end"));
         flush(&page, out);

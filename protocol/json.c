@@ -63,7 +63,7 @@ void json_member_string(GString *out, const char *key, const char *text) {
     json_append_string(out, text);
 }
 
-void json_member_number(GString *out, const char *key, int64_t number) {
+static void append_number(GString *out, int64_t number) {
     char text[24];
     char *first = text + sizeof text;
     uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
@@ -72,8 +72,22 @@ void json_member_number(GString *out, const char *key, int64_t number) {
     while (rest /= 10);
     if (number < 0)
         *--first = '-';
-    json_append_key(out, key);
     g_string_append_len(out, first, text + sizeof text - first);
+}
+
+void json_member_number(GString *out, const char *key, int64_t number) {
+    json_append_key(out, key);
+    append_number(out, number);
+}
+
+void json_begin_item(GString *out) {
+    if (out->str[out->len - 1] != '[')
+        g_string_append_c(out, ',');
+}
+
+void json_item_number(GString *out, int64_t number) {
+    json_begin_item(out);
+    append_number(out, number);
 }
 
 void json_member_address(GString *out, const char *key, uint64_t address) {

@@ -28,6 +28,10 @@ void json_member_string(GString *out, const char *key, const char *text);
 void json_member_number(GString *out, const char *key, int64_t number);
 void json_member_address(GString *out, const char *key, uint64_t address);
 
+/* Each appends a comma, unless an array has just been opened. */
+void json_begin_item(GString *out);
+void json_item_number(GString *out, int64_t number);
+
 void json_add_address(cJSON *object, const char *key, uint64_t address);
 
 /* A member's value, or NULL or 0 if it is absent or of another type. */

@@ -24,6 +24,10 @@ enum symbol_level symbol_level_of(const cJSON *parameters) {
     return level ? choice_value(level, symbol_level_names) : SYMBOLS_FULL;
 }
 
+bool function_has_name(const char *function, const char *name) {
+    return function && g_str_has_prefix(function, name) && strchr("(", function[strlen(name)]);
+}
+
 static void read_exclusions(struct walk_options *walk, const cJSON *list) {
     struct exclusion *exclusions = g_new(struct exclusion, cJSON_GetArraySize(list));
     const cJSON *item;

@@ -24,4 +24,7 @@ struct view {
 void view_init(struct view *view, const cJSON *parameters);
 void view_deinit(struct view *view);
 
+/* A C++ name matches with or without its parameters. `function` may be NULL. */
+bool function_has_name(const char *function, const char *name);
+
 enum symbol_level symbol_level_of(const cJSON *parameters);

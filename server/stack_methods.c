@@ -1,4 +1,5 @@
 #include "protocol/stack_json.h"
+#include "protocol/wait_json.h"
 #include "server/methods.h"
 
 enum {
@@ -26,10 +27,13 @@ static void append_process(const struct method_call *call, const GArray *threads
     json_member_string(out, "name", target->name);
     json_member_string(out, "arch", target->arch->name);
     append_warnings(call);
+    json_member_deadlocks(out, threads);
     g_string_append(out, ",\"threads\":[");
-    for (size_t i = 0; i < threads->len; i++) {
-        if (i > 0)
-            g_string_append_c(out, ',');
+    bool groups = cJSON_IsTrue(parameter_get(call->parameters, "group"));
+    if (groups)
+        json_append_groups(out, threads, target->arch, view, call->labels);
+    for (size_t i = 0; i < threads->len && !groups; i++) {
+        json_begin_item(out);
         json_append_thread(out, &g_array_index(threads, struct thread, i), target->arch, view,
                            call->labels);
     }

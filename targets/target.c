@@ -8,12 +8,24 @@ static void thread_deinit(void *pointer) {
     struct thread *thread = pointer;
     stack_deinit(&thread->stack);
     g_free(thread->message);
+    thread_wait_destroy(thread->wait);
 }
 
 GArray *thread_list_create(void) {
     GArray *threads = g_array_new(false, true, sizeof(struct thread));
     g_array_set_clear_func(threads, thread_deinit);
     return threads;
+}
+
+static int compare_tid(const void *tid, const void *thread) {
+    return *(const int *)tid - ((const struct thread *)thread)->tid;
+}
+
+const struct thread *thread_list_find(const GArray *threads, int tid) {
+    const struct thread *first = (const struct thread *)threads->data;
+    if (threads->len == 0 || first->tid == tid)
+        return threads->len ? first : NULL;
+    return bsearch(&tid, first + 1, threads->len - 1, sizeof *first, compare_tid);
 }
 
 static bool check_path(const char *role, const char *path, int flags, int *descriptor,

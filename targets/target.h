@@ -2,6 +2,7 @@
  * need not be the same thread. Any call may block. */
 #pragma once
 
+#include "targets/wait.h"
 #include "unwind/walk.h"
 
 enum {
@@ -27,15 +28,26 @@ struct thread {
     char signal[24]; /* The one that ends the process, if this thread took it; or "". */
     bool has_fault_address;
     uint64_t fault_address;
+    struct thread_wait *wait; /* NULL unless it is known to be in a system call. */
 };
 
 /* An empty array of struct thread, which frees their stacks and messages with it. */
 GArray *thread_list_create(void);
 
+/* NULL if the list, which is in a target's order, has no such thread. */
+const struct thread *thread_list_find(const GArray *threads, int tid);
+
 struct capture_request {
     int tid; /* 0 for every thread. */
     bool is_consistent;
     struct walk_options walk;
+    /* The rest are for live processes that are looked at many times a second. */
+    bool omits_waits;
+    enum {
+        STOPS_AS_NEEDED,
+        STOPS_AT_ONCE, /* A thread that may be in a transfer is not waited for, and has no stack. */
+        STOPS_NEVER,   /* A thread that runs has no stack. */
+    } stops;
 };
 
 /* What the user said about where a target's files are. */

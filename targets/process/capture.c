@@ -1,6 +1,7 @@
 #include "targets/process/capture.h"
 
 #include "targets/process/shot.h"
+#include "targets/process/waits.h"
 
 enum {
     BATCH_SIZE =
@@ -217,6 +218,8 @@ bool process_capture(struct process *process, const struct capture_request *requ
                         round < MAX_ROUNDS && process_map_choose_thread(&process->map);
          round++)
         ok = take_all(&capture, threads, error);
+    if (ok && !request->omits_waits)
+        shots_note_calls(capture.shots, capture.count);
     if (ok)
         drop_gone_threads(&capture, threads);
     process->capture_count++;
@@ -224,5 +227,7 @@ bool process_capture(struct process *process, const struct capture_request *requ
     g_free(capture.shots);
     g_free(capture.shoot.live_buffer);
     arena_deinit(&capture.shoot.copies);
+    if (ok && !request->omits_waits)
+        waits_describe(process, threads);
     return ok;
 }

@@ -2,14 +2,17 @@
 #pragma once
 
 #include "targets/process/control.h"
+#include "targets/process/open_files.h"
+#include "targets/process/pid_namespace.h"
 #include "targets/process/probe.h"
 #include "targets/process/process_map.h"
 
 /* What is remembered about a thread between requests. None of it can change an answer. */
 struct known_thread {
     struct probe probe;
-    size_t stack_size; /* The bytes that its last walk read; 0 before the first. */
-    bool is_scattered; /* Its last walk read too far and wide for one copy. */
+    size_t stack_size;    /* The bytes that its last walk read; 0 before the first. */
+    bool is_scattered;    /* Its last walk read too far and wide for one copy. */
+    int64_t spared_until; /* From STOPS_AT_ONCE, as it has lately been in a transfer. */
 };
 
 void known_thread_destroy(void *known);
@@ -22,6 +25,8 @@ struct process {
     bool holds_pause;
     GPtrArray *threads; /* Of struct known_thread, in order of tid. */
     size_t capture_count;
+    struct open_files open_files;
+    struct pid_namespace ids;
 };
 
 /* Says why the process can no longer be read, and returns false. */

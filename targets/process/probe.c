@@ -94,9 +94,11 @@ static bool parse_syscall(struct probe *probe, char *text) {
     long number = strtol(text, &next, 10);
     if (next == text)
         return false;
-    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++)
-        registers_set(registers, arch->syscalls.argument_slots[i],
-                      word_wrap(arch->format, strtoull(next, &next, 16)));
+    probe->call.number = number;
+    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+        probe->call.arguments[i] = word_wrap(arch->format, strtoull(next, &next, 16));
+        registers_set(registers, arch->syscalls.argument_slots[i], probe->call.arguments[i]);
+    }
     registers_set(registers, arch->sp_slot, strtoull(next, &next, 16));
     registers_set(registers, arch->pc_slot, strtoull(next, &next, 16));
     probe->stop_effect = arch_stop_effect(arch, number, registers);

@@ -36,6 +36,7 @@ struct probe {
     bool has_fresh_mark; /* The mark was read last, and had changed. */
     struct task_stat stat;
     struct registers registers;   /* None known unless it was blocked at `mark`. */
+    struct system_call call;      /* With those. Its number is negative if there is none. */
     enum stop_effect stop_effect; /* On the call that it was last seen blocked in. */
     const struct arch *arch;      /* Of `registers`. */
 };

@@ -186,6 +186,10 @@ static void resume_process(struct target *target) {
         control_deliver(self->process.control);
 }
 
+bool target_is_process(const struct target *target) {
+    return target->operations->capture == capture;
+}
+
 bool process_target_watch(struct target *target, bool catches, struct error *error) {
     struct process_target *self = (struct process_target *)target;
     struct process *process = &self->process;
@@ -220,6 +224,8 @@ static void detach(struct target *target) {
 static void destroy(struct target *target) {
     struct process *process = (struct process *)target;
     g_ptr_array_unref(process->threads);
+    open_files_deinit(&process->open_files);
+    pid_namespace_deinit(&process->ids);
     control_release(process->control);
     process_map_deinit(&process->map);
     close(process->directory);
@@ -258,6 +264,7 @@ struct target *process_target_create(int pid, const struct target_options *optio
     struct process *process = g_malloc0(sizeof(struct process_target));
     *process = (struct process){.target = {.operations = &operations, .pid = pid},
                                 .directory = directory,
+                                .ids.process = directory,
                                 .control = control_acquire(pid, stat.start_ticks),
                                 .threads = g_ptr_array_new_with_free_func(known_thread_destroy)};
     g_strlcpy(process->target.name, stat.name, sizeof process->target.name);

@@ -8,6 +8,8 @@
 struct target *process_target_create(int pid, const struct target_options *options,
                                      struct error *error);
 
+bool target_is_process(const struct target *target);
+
 /* Gives the target a monitor, for its pauses and its exit. With `catches`, it is also traced, and
  * stopped at a fatal signal. */
 bool process_target_watch(struct target *target, bool catches, struct error *error);

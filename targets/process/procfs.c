@@ -11,6 +11,7 @@
 enum {
     STAT_FIELD_STATE = 3, /* Numbered as in proc(5). */
     STAT_FIELD_FLAGS = 9,
+    STAT_FIELD_KERNEL_TIME = 15,
     STAT_FIELD_START_TIME = 22,
     FLAG_EXITING = 0x4, /* Set before the thread gives up its memory, and then becomes a zombie. */
     FLAG_KERNEL_THREAD = 0x00200000,
@@ -49,6 +50,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
             uint64_t flags = strtoull(field, NULL, 10);
             stat->is_kernel_thread = flags & FLAG_KERNEL_THREAD;
             stat->state = flags & FLAG_EXITING ? THREAD_EXITED : stat->state;
+        } else if (number == STAT_FIELD_KERNEL_TIME) {
+            stat->kernel_ticks = strtoull(field, NULL, 10);
         } else if (number == STAT_FIELD_START_TIME) {
             stat->start_ticks = strtoull(field, NULL, 10);
             return true;
@@ -57,14 +60,25 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
     return false;
 }
 
-bool procfs_read_stat(int process, int tid, struct task_stat *stat) {
-    char path[32];
-    snprintf(path, sizeof path, "task/%d/stat", tid);
+static bool read_stat_at(int process, const char *path, struct task_stat *stat) {
     SCOPED_DESCRIPTOR file = openat(process, path, O_RDONLY | O_CLOEXEC);
     char text[1024];
     ssize_t size = file < 0 ? -1 : read(file, text, sizeof text - 1);
     text[MAX(size, 0)] = '\0';
     return procfs_parse_stat(text, stat);
+}
+
+bool procfs_read_stat(int process, int tid, struct task_stat *stat) {
+    char path[32];
+    snprintf(path, sizeof path, "task/%d/stat", tid);
+    return read_stat_at(process, path, stat);
+}
+
+bool procfs_read_kernel_ticks(int process, uint64_t *ticks) {
+    struct task_stat stat = {0};
+    bool ok = read_stat_at(process, "stat", &stat);
+    *ticks = stat.kernel_ticks;
+    return ok;
 }
 
 size_t procfs_count_threads(int process) {

@@ -8,6 +8,7 @@ struct task_stat {
     char name[THREAD_NAME_SIZE];
     enum thread_state state;
     bool is_kernel_thread;
+    uint64_t kernel_ticks;
     uint64_t start_ticks;
 };
 
@@ -15,6 +16,9 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat);
 
 /* False if the thread has gone. */
 bool procfs_read_stat(int process, int tid, struct task_stat *stat);
+
+/* The time that all threads, past and present, have spent in the kernel. */
+bool procfs_read_kernel_ticks(int process, uint64_t *ticks);
 
 /* Counts a leader that has exited, too. 0 if the process has gone. */
 size_t procfs_count_threads(int process);

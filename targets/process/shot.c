@@ -2,6 +2,8 @@
 
 #include "targets/process/access.h"
 
+#include <errno.h>
+
 enum {
     FIRST_COPY_SIZE = 8 << 10,
     STOPPED_COPY_SIZE = 32 << 10, /* Generous, since a second try costs a second stop. */
@@ -11,6 +13,9 @@ enum {
     MAX_LOOKS = 4,
     MAX_REFUSALS = 10,
     TRANSFER_PATIENCE_US = 20000,
+    TRANSFER_RESPITE_US = 1000000,
+    FIRST_RESTART_ERROR = 512, /* The kernel's own, for a call that it will go on with. */
+    LAST_RESTART_ERROR = 516,
 };
 
 void shot_give_up(struct shot *shot, const char *message) {
@@ -64,7 +69,7 @@ static void remember_size(struct shot *shot) {
  * without them. A frame whose size is set at run time has then been got past by a scan. */
 static bool is_worth_stop(const struct shot *shot) {
     const struct stack *stack = &shot->thread->stack;
-    if (shot->is_from_stop ||
+    if (shot->is_from_stop || shot->shoot->request->stops == STOPS_NEVER ||
         !(stack->lacked_register || shot->shoot->request->walk.keeps_registers))
         return false;
     bool is_whole = stack->end == END_OUTERMOST || stack->end == END_LIMIT;
@@ -119,6 +124,18 @@ static bool awaits_transfer(struct shot *shot) {
     return false;
 }
 
+/* For a thread that does not stay blocked. A sampler that waited for it to block would see it
+ * blocked more often than it is. */
+static void plan_stop(struct shot *shot, bool may_wait) {
+    const struct capture_request *request = shot->shoot->request;
+    if (request->stops == STOPS_AS_NEEDED)
+        shot->needs_stop = !may_wait || !awaits_transfer(shot);
+    else if (request->stops == STOPS_AT_ONCE && g_get_monotonic_time() >= shot->known->spared_until)
+        shot->needs_stop = true;
+    else
+        shot_give_up(shot, "the thread is running");
+}
+
 /* True if the thread is blocked. */
 static bool look(struct shot *shot) {
     struct probe *probe = &shot->known->probe;
@@ -131,17 +148,21 @@ static bool look(struct shot *shot) {
     else if (sighting == SEEN_EXITED)
         shot_give_up(shot, "the thread has exited");
     else if (sighting != SEEN_BLOCKED)
-        shot->needs_stop = sighting == SEEN_HIDDEN || !awaits_transfer(shot);
+        plan_stop(shot, sighting == SEEN_RUNNING);
+    else if (probe->stop_effect == STOP_CUTS_TRANSFER)
+        shot->known->spared_until = g_get_monotonic_time() + TRANSFER_RESPITE_US;
     return sighting == SEEN_BLOCKED;
 }
 
 static bool find_registers(struct shot *shot) {
-    bool is_blocked = look(shot);
     const struct tracee *paused =
         control_paused_thread(shot->shoot->process->control, shot->thread->tid);
+    if (paused) /* Nothing will confirm an earlier look. */
+        shot->known->probe.registers.known = 0;
+    bool is_blocked = look(shot);
     if (paused && shot->state == SHOT_WANTED) {
         shot->needs_stop = false;
-        shot->thread->state = THREAD_TRACED; /* The look may be from before the pause. */
+        shot->thread->state = THREAD_TRACED;
         return take_registers(shot, paused);
     }
     if (is_blocked) {
@@ -158,7 +179,8 @@ static void confirm(struct shot *shot) {
     shot->state = SHOT_WANTED;
     /* The first look may have been at what an earlier request saw, long ago. */
     shot->has_run |= ++shot->looks > 1;
-    shot->needs_stop = shot->looks >= MAX_LOOKS && !awaits_transfer(shot);
+    if (shot->looks >= MAX_LOOKS)
+        plan_stop(shot, true);
 }
 
 void shots_glimpse(struct shot *shots, size_t count) {
@@ -184,6 +206,30 @@ void shots_glimpse(struct shot *shots, size_t count) {
     stack_windows_fill(tid, (struct stack_window **)windows->pdata, windows->len);
     for (size_t i = 0; i < taken->len; i++)
         confirm(taken->pdata[i]);
+}
+
+/* Whether a stop found the thread in the call that it had been seen blocked in. */
+static bool was_stopped_in_call(const struct shot *shot) {
+    const struct probe *probe = &shot->known->probe;
+    const struct arch *arch = shot->shoot->arch;
+    int result_slot = arch->syscalls.result_slot;
+    for (int slot = 0; slot < arch->register_count; slot++) {
+        if (slot != result_slot && probe->registers.known & SLOT_BIT(slot) &&
+            probe->registers.values[slot] != shot->registers.values[slot])
+            return false;
+    }
+    int64_t result = sign_extend(shot->registers.values[result_slot], arch->format.word_size);
+    return result == -EINTR || (result <= -FIRST_RESTART_ERROR && result >= -LAST_RESTART_ERROR);
+}
+
+void shots_note_calls(struct shot *shots, size_t count) {
+    for (struct shot *shot = shots; shot < shots + count; shot++) {
+        const struct probe *probe = &shot->known->probe;
+        if (shot->is_walked && probe->registers.known && probe->call.number >= 0 &&
+            (!shot->is_from_stop || was_stopped_in_call(shot)))
+            shot->thread->wait =
+                thread_wait_create(&probe->call, probe->registers.values[probe->arch->sp_slot]);
+    }
 }
 
 struct stop_job {

@@ -47,5 +47,8 @@ void shots_stop(struct shot *shots, size_t count, void (*while_held)(void *), vo
 /* Walks the copies. A shot that turns out to need more is wanted again. */
 void shots_walk(struct shot *shots, size_t count);
 
+/* Gives a `wait` to each thread whose stack was taken in a system call. */
+void shots_note_calls(struct shot *shots, size_t count);
+
 /* Ends a shot with whatever it has. */
 void shot_give_up(struct shot *shot, const char *message);

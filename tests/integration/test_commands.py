@@ -37,7 +37,8 @@ def text_on_terminal(program, **environment):
 
 def test_frames_are_aligned_and_say_what_the_json_says(start, build):
     program = start(build("calls.c"))
-    title, _, heading, *lines = text(program).splitlines()
+    title, _, heading, wait, *lines = text(program).splitlines()
+    assert wait == "  waits in pause"
     assert title == f'Process {program.pid} "calls" (x86_64), 1 thread'
     assert heading == f'Thread {program.pid} "calls" (sleeping)'
     assert [line.split() for line in lines] == [

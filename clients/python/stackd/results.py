@@ -31,6 +31,23 @@ class End(_End, total=False):
     message: str
 
 
+class _Wait(TypedDict):
+    syscall: str
+
+
+class Wait(_Wait, total=False):
+    kind: str
+    files: list[dict[str, Any]]
+    moreFiles: bool
+    children: list[int]
+    address: str
+    symbol: str
+    holder: int
+    abandoned: bool
+    thread: int
+    timed: bool
+
+
 class _Thread(TypedDict):
     tid: int
     state: str
@@ -40,6 +57,9 @@ class _Thread(TypedDict):
 
 class Thread(_Thread, total=False):
     name: str
+    waitsFor: Wait
+    tids: list[int]
+    others: list[dict[str, Any]]
 
 
 class _Stacks(TypedDict):
@@ -63,3 +83,4 @@ class Event(_Event, total=False):
     tid: int
     signal: str
     exitCode: int
+    function: str

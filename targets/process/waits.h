@@ -1,0 +1,8 @@
+/* Finds what the system calls that threads are blocked in wait for. All of it is read afresh, since
+ * a lock can change hands while those who wait for it sleep on. */
+#pragma once
+
+#include "targets/process/capture.h"
+
+/* Fills in the `wait` of each captured thread that has one. The caller holds the control's lock. */
+void waits_describe(struct process *process, GArray *threads);
