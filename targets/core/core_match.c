@@ -58,8 +58,10 @@ static bool has_same_dynamic(struct comparison *comparison, const struct elf_seg
          cursor.position < MAX_COMPARED_SIZE && (tag = cursor_word(&cursor)) != DT_NULL;) {
         uint64_t address = segment->elf_address + cursor.position;
         uint64_t value = cursor_word(&cursor);
+        /* PowerPC's loader relocates its own DT_PPC_GOT twice. */
+        bool is_kept = tag != DT_DEBUG && tag < DT_LOPROC;
         if (word_differs(comparison, address - image->format.word_size, tag) ||
-            (tag != DT_DEBUG && word_differs(comparison, address, value)))
+            (is_kept && word_differs(comparison, address, value)))
             return false;
     }
     return true;

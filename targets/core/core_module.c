@@ -45,6 +45,11 @@ static void try_beside_core(struct module_hunt *hunt, const char *directory) {
     module_hunt_try(hunt, FILE_OUR_ROOT, beside);
 }
 
+/* Not the vDSO; nor the loader, while the program that would name it is missing. */
+static bool has_file(const struct loaded_module *module) {
+    return module->is_program || (module->path[0] != '[' || !g_str_has_suffix(module->path, "]"));
+}
+
 static bool holds_image(const struct core_file *file, const struct loaded_module *module) {
     for (size_t i = 0; i < module->headers->segment_count; i++) {
         const struct elf_segment *segment = &module->headers->segments[i];
@@ -74,7 +79,7 @@ static struct elf_image *copy_headers(const struct elf_image *image) {
 /* The headers alone still give frames a module and an offset, and lead to a debug file. */
 static void do_without_file(struct core_map *map, struct loaded_module *module) {
     struct elf_image *image = copy_image(map->file, module);
-    if (strcmp(module->path, VDSO_PATH) != 0)
+    if (has_file(module))
         faults_add(&module->faults, "found no file that matches %s, so %s; give %s", module->path,
                    image ? "its frames may lack names"
                          : "its frames, and their callers, may be missing",
@@ -93,7 +98,7 @@ void core_module_seek(struct core_map *map, struct loaded_module *module) {
     g_clear_pointer(&module->handle, module_handle_release);
     faults_deinit(&module->faults);
     struct seeker seeker = {{module, map->cache, &map->source.search, accept}, map->file};
-    if (strcmp(module->path, VDSO_PATH) != 0) {
+    if (has_file(module)) {
         module_hunt_try_usual_places(&seeker.hunt);
         try_beside_core(&seeker.hunt, map->directory);
     }

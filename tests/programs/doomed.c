@@ -17,9 +17,7 @@ int relay(int (*function)(void));
 #ifndef DOOMED
 NOINLINE int relay(int (*function)(void)) {
 #ifdef PATCHED
-    sched_yield();
-    sched_yield();
-    sched_yield();
+    __asm__ volatile(".space 256"); /* More than alignment can hide. It is never run. */
 #endif
     return function() + 1;
 }
