@@ -49,8 +49,8 @@ static bool reach_subject(struct job *job, struct method_call *call, struct erro
 }
 
 static void answer(struct job *job) {
-    struct method_call call = {job->service, job->request.parameters, .monitor = job->monitor,
-                               .mark = job->mark, .out = job->response};
+    struct method_call call = {job->service,      job->request.parameters, .monitor = job->monitor,
+                               .mark = job->mark, .search = job->search,   .out = job->response};
     struct error error;
     envelope_begin_result(job->response, job->request.id);
     if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error))
@@ -70,18 +70,36 @@ static void take_monitor(struct job *job) {
     job->handle = job->lane->handle;
 }
 
+/* True if the wait goes on, on the other side of its lane. */
+static bool take_turn(struct job *job) {
+    if (!job->lane) {
+        if (job->search)
+            function_search_rest(job->search, job->monitor, job->mark);
+        return job->search != NULL;
+    }
+    if (!job->monitor)
+        take_monitor(job);
+    const char *function = json_string(job->request.parameters, "function");
+    if (!job->monitor || !function)
+        return job->monitor != NULL;
+    if (!job->search)
+        job->search = function_search_create(function, wait_deadline(job->request.parameters));
+    return !*job->is_unwanted && !function_search_look(job->search, &job->lane->subject);
+}
+
 void job_run(struct job *job) {
     if (!job->method && job->monitor) {
         append_next_event(job->response, job->monitor, job->handle);
         return;
     }
-    if (job->method && job->method->role == METHOD_WAITS && job->lane) {
-        take_monitor(job);
-        if (job->monitor)
-            return;
-    }
+    if (job->method && job->method->role == METHOD_WAITS && take_turn(job))
+        return;
     if (job->method && !*job->is_unwanted)
         answer(job);
+    if (job->search) {
+        g_clear_pointer(&job->search, function_search_destroy);
+        g_clear_pointer(&job->monitor, run_monitor_release);
+    }
     if (job->method && job->method->role == METHOD_OPENS_SUBJECT && !job->has_failed)
         take_monitor(job);
     if (!job->method || job->method->role == METHOD_CLOSES_SUBJECT ||

@@ -25,6 +25,7 @@ struct job {
     /* A job with a monitor and no lane waits: for its method, or with none for an event to tell. */
     struct run_monitor *monitor;
     uint64_t mark;
+    struct function_search *search; /* While it is set, the job goes in and out of its lane. */
     int handle;
     GString *response;
     bool has_failed;

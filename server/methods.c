@@ -44,7 +44,7 @@ static const struct method methods[] = {
     {"wait",
      METHOD_WAITS,
      run_wait,
-     {target, TABLE({"timeoutMs", TYPE_INTEGER, .maximum = INT32_MAX})}},
+     {target, TABLE({"timeoutMs", TYPE_INTEGER, .maximum = INT32_MAX}, {"function", TYPE_STRING})}},
     {"readMemory",
      METHOD_USES_SUBJECT,
      run_read_memory,

@@ -1,7 +1,7 @@
 /* The JSON-RPC methods. Adding one takes a function and a row in the table. */
 #pragma once
 
-#include "server/subject.h"
+#include "server/function_search.h"
 
 struct method_call {
     struct service *service;
@@ -12,7 +12,8 @@ struct method_call {
     int handle;
     struct run_monitor *monitor; /* These are set for a method that waits. */
     uint64_t mark;
-    GString *out; /* The method appends its result. */
+    const struct function_search *search; /* If it was for a function. It is over. */
+    GString *out;                         /* The method appends its result. */
 };
 
 typedef bool method_body(struct method_call *call, struct error *error);

@@ -14,13 +14,21 @@ static void append_status(GString *out, const struct run_status *status) {
         json_member_number(out, "exitCode", status->exit_code);
 }
 
+int64_t wait_deadline(const cJSON *parameters) {
+    return parameter_get(parameters, "timeoutMs")
+               ? g_get_monotonic_time() + json_integer(parameters, "timeoutMs") * 1000
+               : G_MAXINT64;
+}
+
 bool run_wait(struct method_call *call, struct error *error) {
     if (!call->monitor)
         return FAIL(error, ERROR_UNSUPPORTED, "wait is for live processes");
-    int64_t deadline =
-        parameter_get(call->parameters, "timeoutMs")
-            ? g_get_monotonic_time() + json_integer(call->parameters, "timeoutMs") * 1000
-            : G_MAXINT64;
+    size_t start = call->out->len;
+    if (call->search && !function_search_report(call->search, call->out, error))
+        return false;
+    if (call->out->len > start)
+        return true;
+    int64_t deadline = call->search ? 0 : wait_deadline(call->parameters);
     struct run_status status;
     if (!run_monitor_wait(call->monitor, call->mark, deadline, &status, error))
         return false;

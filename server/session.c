@@ -266,6 +266,19 @@ static void start_watching(struct session *session, struct job *after) {
     session->host->start(session->host, job);
 }
 
+/* For the next look of a search. False if the target has been let go meanwhile. */
+static bool return_to_lane(struct session *session, struct job *job) {
+    struct lane *lane = g_hash_table_lookup(session->handles, GINT_TO_POINTER(job->handle));
+    if (lane) {
+        enqueue(job, lane);
+        return true;
+    }
+    struct error error;
+    error_format(&error, ERROR_UNKNOWN_TARGET, "the target was detached during the wait");
+    job_fail(job, &error);
+    return false;
+}
+
 /* True if the job is not over. */
 static bool follow_monitor(struct session *session, struct job *job) {
     if (!job->method) {
@@ -279,9 +292,12 @@ static bool follow_monitor(struct session *session, struct job *job) {
             start_watching(session, job);
     } else if (!job->lane) {
         session->wait_count--;
+        if (job->search && return_to_lane(session, job))
+            return true;
     } else if (start_waiting(session, job)) {
         return true;
     }
+    g_clear_pointer(&job->search, function_search_destroy);
     g_clear_pointer(&job->monitor, run_monitor_release);
     return false;
 }
