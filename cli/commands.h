@@ -10,7 +10,7 @@ enum {
 };
 
 typedef int command(int argument_count, char **arguments);
-command command_dump, command_serve, command_call, command_fetch;
+command command_dump, command_run, command_serve, command_call, command_fetch;
 
 /* Prints "stackd: " and the message on stderr, as plain text whatever it holds. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);

@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/process_list.h"
 #include "cli/remote_dump.h"
 #include "cli/search_options.h"
 #include "cli/stack_text.h"
@@ -10,6 +11,7 @@
 
 enum {
     OPTION_JSON = 0x100,
+    OPTION_TREE,
     OPTION_MAX_FRAMES,
     OPTION_CONSISTENT,
     OPTION_GROUP,
@@ -25,6 +27,7 @@ struct dump_options {
     cJSON *parameters; /* Of `stacks`. */
     struct link_options server;
     bool is_json;
+    bool is_tree;
     bool is_remote;
     bool continues;
 };
@@ -45,6 +48,10 @@ static void check_choice_of_target(struct argp_state *state, struct dump_options
     if (!options->is_remote &&
         (options->continues || parameter_get(options->parameters, "stubTimeoutMs")))
         argp_error(state, "--continue and --stub-timeout go with --remote");
+    if (options->is_tree &&
+        (!is_live || options->is_remote ||
+         (options->server.address && !g_str_has_prefix(options->server.address, "unix:"))))
+        argp_error(state, "--tree is for processes on this machine");
     if (options->continues && options->pids->len > 1)
         argp_error(state, "--continue takes one process");
     if (options->pids->len == 0) /* Whichever the stub or the core has. */
@@ -89,6 +96,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_JSON:
         options->is_json = true;
         break;
+    case OPTION_TREE:
+        options->is_tree = true;
+        break;
     case OPTION_MAX_FRAMES:
         parameter_set(
             parameters, "count",
@@ -107,6 +117,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
 static const struct argp parser = {
     (const struct argp_option[]){
         {"json", OPTION_JSON, NULL, 0, "Print JSON, for programs"},
+        {"tree", OPTION_TREE, NULL, 0, "Include the descendants of each process"},
         {"max-frames", OPTION_MAX_FRAMES, "N", 0, "Show only the top N frames of each thread"},
         {"consistent", OPTION_CONSISTENT, NULL, 0, "Take all threads at one instant"},
         {"group", OPTION_GROUP, NULL, 0,
@@ -133,53 +144,62 @@ static const struct argp parser = {
     .children = (const struct argp_child[]){{&service_argp}, {&link_argp}, {&search_argp}, {0}},
 };
 
-static void print_json(const struct reply *reply, int pid) {
-    if (reply->result) {
-        fwrite(reply->result->str, 1, reply->result->len, stdout);
-        return;
+/* The processes that were named, and with --tree their descendants, each once. */
+static GArray *list_processes(const struct dump_options *options) {
+    GArray *processes = g_array_new(false, false, sizeof(struct tree_member));
+    g_autoptr(GHashTable) seen = g_hash_table_new(NULL, NULL);
+    for (size_t i = 0; i < options->pids->len; i++) {
+        struct tree_member named = {g_array_index(options->pids, int, i)};
+        g_autoptr(GArray) tree = options->is_tree ? tree_list(named.pid) : NULL;
+        if (!tree || tree->len == 0)
+            g_array_append_val(processes, named);
+        for (size_t j = 0; tree && j < tree->len; j++) {
+            const struct tree_member *member = &g_array_index(tree, struct tree_member, j);
+            if (g_hash_table_add(seen, GINT_TO_POINTER(member->pid)))
+                g_array_append_vals(processes, member, 1);
+        }
     }
-    g_autofree char *error = cJSON_PrintUnformatted(reply->error);
-    if (pid)
-        printf("{\"pid\":%d,\"error\":%s}", pid, error);
-    else
-        printf("{\"error\":%s}", error);
+    return processes;
 }
 
-static bool wants_colour(void) {
-    const char *no_colour = g_getenv("NO_COLOR");
-    return isatty(STDOUT_FILENO) && !(no_colour && *no_colour) &&
-           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+static void print_process(const struct reply *reply, const struct tree_member *process,
+                          bool is_json, size_t *printed_count) {
+    if (reply->error)
+        complain("%s", json_string(reply->error, "message"));
+    if ((is_json || reply->result) && (*printed_count)++ > 0)
+        putchar(is_json ? ',' : '\n');
+    if (is_json)
+        print_process_json(stdout, reply, process);
+    else if (reply->result)
+        print_stacks(stdout, reply->result, wants_colour(STDOUT_FILENO));
 }
 
 static int dump_all(struct client *client, const struct dump_options *options,
                     struct debug_fetcher *fetcher) {
+    g_autoptr(GArray) processes = list_processes(options);
     int status = EXIT_SUCCESS;
     size_t printed_count = 0;
     if (options->is_json)
-        fputs("{\"processes\":[", stdout);
-    for (size_t i = 0; i < options->pids->len; i++) {
-        int pid = g_array_index(options->pids, int, i);
+        fputs(PROCESS_LIST_OPENING, stdout);
+    else if (options->is_tree)
+        print_outline(stdout, processes);
+    for (size_t i = 0; i < processes->len; i++) {
+        const struct tree_member *process = &g_array_index(processes, struct tree_member, i);
         parameter_set(options->parameters, "pid",
-                      pid ? cJSON_CreateNumber(pid) : cJSON_CreateNull());
+                      process->pid ? cJSON_CreateNumber(process->pid) : cJSON_CreateNull());
         struct reply reply = options->is_remote
                                  ? remote_dump(client, options->parameters, options->continues)
                                  : client_call(client, "stacks", options->parameters);
-        if (fetcher && i + 1 == options->pids->len)
+        if (fetcher && i + 1 == processes->len)
             debug_fetcher_leave(fetcher);
-        if (reply.error) {
-            complain("%s", json_string(reply.error, "message"));
-            status = EXIT_FAILURE;
+        if (!has_left_tree(&reply, process)) {
+            print_process(&reply, process, options->is_json, &printed_count);
+            status = reply.error ? EXIT_FAILURE : status;
         }
-        if ((options->is_json || reply.result) && printed_count++ > 0)
-            putchar(options->is_json ? ',' : '\n');
-        if (options->is_json)
-            print_json(&reply, pid);
-        else if (reply.result)
-            print_stacks(stdout, reply.result, wants_colour());
         reply_deinit(&reply);
     }
     if (options->is_json)
-        puts("]}");
+        fputs(PROCESS_LIST_CLOSING, stdout);
     return status;
 }
 

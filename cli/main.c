@@ -9,6 +9,7 @@ static const struct {
     const char *summary;
 } commands[] = {
     {"dump", command_dump, "Print the stack of every thread of a process"},
+    {"run", command_run, "Run a command, and print its stacks if it hangs or crashes"},
     {"serve", command_serve, "Answer JSON-RPC requests on a Unix socket or on stdio"},
     {"call", command_call, "Send one request to a server and print the result"},
     {"fetch", command_fetch, "Download a debug file from debuginfod"},

@@ -5,8 +5,6 @@
 #include "targets/process/procfs.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <unistd.h>
 
 #define TAKE_TURN(catcher)                                                                         \
@@ -30,11 +28,7 @@ struct errand {
 };
 
 static bool is_tracer_of(const struct catcher *catcher, int tid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", tid);
-    g_autoptr(GString) status = g_string_new(NULL);
-    return file_read_at(AT_FDCWD, path, status) &&
-           strtol(procfs_status_field(status->str, "TracerPid"), NULL, 10) == catcher->tid;
+    return procfs_read_status_number(tid, "TracerPid") == catcher->tid;
 }
 
 /* Returns how many threads it had to try. `refused` gets one that it could not seize. */

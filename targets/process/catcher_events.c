@@ -5,10 +5,7 @@
 #include "targets/process/procfs.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <stdio.h>
 #include <sys/ptrace.h>
-#include <sys/wait.h>
 
 enum {
     POLL_US = 20,
@@ -85,9 +82,7 @@ static void handle_event(struct catcher *catcher, const siginfo_t *event) {
     int signal = event->si_status & 0xff;
     int kind = event->si_status >> 8;
     if (!tracer_is_trap(event)) {
-        catcher->options.on_death(catcher->options.context, tid,
-                                  event->si_code == CLD_EXITED ? W_EXITCODE(event->si_status, 0)
-                                                               : W_EXITCODE(0, signal));
+        catcher->options.on_death(catcher->options.context, tid, tracer_wait_status(event));
         parking_forget(&catcher->parking, tid);
         tracer_collect(tid);
     } else if (kind == 0) {
@@ -181,9 +176,7 @@ static GPtrArray *list_unasked(struct catcher *catcher, int process, GHashTable 
 }
 
 void catcher_settle(struct catcher *catcher, int pid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", pid);
-    SCOPED_DESCRIPTOR process = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED_DESCRIPTOR process = procfs_open(pid);
     g_autoptr(GHashTable) asked = g_hash_table_new(NULL, NULL);
     for (int round = 0; round < MAX_ROUNDS && parking_find_hold(&catcher->parking, pid); round++) {
         g_autoptr(GPtrArray) tracees = list_unasked(catcher, process, asked);

@@ -2,6 +2,7 @@
 
 #include "modules/elf_image.h"
 #include "support/scoped.h"
+#include "targets/process/procfs.h"
 #include "targets/process/tracer.h"
 
 #include <fcntl.h>
@@ -51,10 +52,8 @@ static bool is_privileged(int executable) {
 }
 
 static bool preloads_sanitizer(int tid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/environ", tid);
     g_autoptr(GString) text = g_string_new(NULL);
-    file_read_at(AT_FDCWD, path, text);
+    procfs_read_file(tid, "environ", text);
     for (const char *item = text->str; item < text->str + text->len; item += strlen(item) + 1) {
         if (g_str_has_prefix(item, "LD_PRELOAD="))
             return g_regex_match_simple("lib(clang_rt\\.)?(a|hwa|l)san", item, G_REGEX_RAW, 0);

@@ -2,9 +2,7 @@
 
 #include "targets/process/procfs.h"
 
-#include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ptrace.h>
 
 static uint64_t bit(int signal) {
@@ -24,10 +22,8 @@ bool signal_is_crash(int tid, int signal, struct crash *crash) {
                        bit(SIGTRAP) | bit(SIGSYS) | bit(SIGQUIT) | bit(SIGXCPU) | bit(SIGXFSZ);
     if (signal >= SIGRTMIN || !(dumping & bit(signal)))
         return false;
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", tid);
     g_autoptr(GString) status = g_string_new(NULL);
-    if (!file_read_at(AT_FDCWD, path, status))
+    if (!procfs_read_file(tid, "status", status))
         return false;
     uint64_t survived = strtoull(procfs_status_field(status->str, "SigCgt"), NULL, 16) |
                         strtoull(procfs_status_field(status->str, "SigIgn"), NULL, 16);

@@ -10,6 +10,7 @@
 
 enum {
     STAT_FIELD_STATE = 3, /* Numbered as in proc(5). */
+    STAT_FIELD_PARENT = 4,
     STAT_FIELD_FLAGS = 9,
     STAT_FIELD_KERNEL_TIME = 15,
     STAT_FIELD_START_TIME = 22,
@@ -17,6 +18,24 @@ enum {
     FLAG_KERNEL_THREAD = 0x00200000,
     MAX_LISTINGS = 4,
 };
+
+int procfs_open(int pid) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d", pid);
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
+
+bool procfs_read_file(int tid, const char *name, GString *contents) {
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
+    return file_read_at(AT_FDCWD, path, contents);
+}
+
+int procfs_read_status_number(int tid, const char *name) {
+    g_autoptr(GString) status = g_string_new(NULL);
+    procfs_read_file(tid, "status", status);
+    return (int)strtol(procfs_status_field(status->str, name), NULL, 10);
+}
 
 static enum thread_state state_of_letter(char letter) {
     switch (letter) {
@@ -46,6 +65,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
     for (int number = STAT_FIELD_STATE; (field = strchr(field + 1, ' ')); number++) {
         if (number == STAT_FIELD_STATE) {
             stat->state = state_of_letter(field[1]);
+        } else if (number == STAT_FIELD_PARENT) {
+            stat->parent = (int)strtol(field, NULL, 10);
         } else if (number == STAT_FIELD_FLAGS) {
             uint64_t flags = strtoull(field, NULL, 10);
             stat->is_kernel_thread = flags & FLAG_KERNEL_THREAD;

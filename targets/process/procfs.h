@@ -8,9 +8,20 @@ struct task_stat {
     char name[THREAD_NAME_SIZE];
     enum thread_state state;
     bool is_kernel_thread;
+    int parent;
     uint64_t kernel_ticks;
     uint64_t start_ticks;
 };
+
+/* Opens that directory. -1 with errno set. */
+int procfs_open(int pid);
+
+/* Reads one of its files without it, for an id that cannot have been reused. False with errno set.
+ */
+bool procfs_read_file(int tid, const char *name, GString *contents);
+
+/* The number in a field of a status file, likewise. 0 if the thread has gone. */
+int procfs_read_status_number(int tid, const char *name);
 
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
 

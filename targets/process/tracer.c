@@ -62,6 +62,11 @@ bool tracer_is_trap(const siginfo_t *event) {
     return event->si_code == CLD_TRAPPED || event->si_code == CLD_STOPPED;
 }
 
+int tracer_wait_status(const siginfo_t *event) {
+    return event->si_code == CLD_EXITED ? W_EXITCODE(event->si_status, 0)
+                                        : W_EXITCODE(0, event->si_status);
+}
+
 void tracer_collect(int tid) {
     siginfo_t event;
     waitid(P_PID, tid, &event, (WAIT_FLAGS & ~WNOWAIT) | WNOHANG);

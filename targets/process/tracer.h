@@ -74,5 +74,8 @@ bool tracer_peek(siginfo_t *event, bool may_block);
 void tracer_collect(int tid);
 bool tracer_is_trap(const siginfo_t *event);
 
+/* What waitpid would give for an event that is not a trap. */
+int tracer_wait_status(const siginfo_t *event);
+
 /* For a tracee in a stop. Makes it stopped, and sets a call that the stop broke to restart. */
 void tracer_read_registers(struct tracee *tracee);

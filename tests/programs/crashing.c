@@ -46,7 +46,7 @@ static void *churn(void *unused) {
 }
 
 static void *exec_again(void *unused) {
-    execl("/proc/self/exe", "crashing", "fault", NULL);
+    execl("/proc/thread-self/exe", "crashing", "fault", NULL);
     return unused;
 }
 
@@ -90,6 +90,13 @@ static void spawn_and_wait(void) {
     printf("signal %d\n", WTERMSIG(status));
 }
 
+/* Several, as a stale copy of a pointer can hide one. */
+static void leak(void) {
+    static void *volatile block;
+    for (int i = 0; i < 10; i++)
+        block = malloc(sizeof block);
+}
+
 static void deadlock(void) {
     pthread_barrier_init(&barrier, NULL, 2);
     start_thread_named("second", lock_both, &locks[1]);
@@ -122,6 +129,8 @@ static void obey(const char *command) {
         deadlock();
     else if (strcmp(command, "leave") == 0)
         pthread_exit(NULL);
+    else if (strcmp(command, "leak") == 0)
+        leak();
     else if (strcmp(command, "ids") == 0)
         printf("%d %d %s\n", getuid(), geteuid(), getenv("WORD"));
 }
