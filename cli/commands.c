@@ -33,6 +33,26 @@ int64_t parse_number(const struct argp_state *state, const char *what, const cha
     return number;
 }
 
+int64_t parse_duration(const struct argp_state *state, const char *what, const char *text) {
+    static const struct {
+        const char *suffix;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 0.001}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+    char *end;
+    double number = g_ascii_strtod(text, &end);
+    g_autofree char *suffix = g_strstrip(g_strdup(end));
+    for (size_t i = 0; end != text && number >= 0 && i < G_N_ELEMENTS(units); i++) {
+        double length = number * units[i].seconds * G_USEC_PER_SEC;
+        if (g_ascii_strcasecmp(suffix, units[i].suffix) == 0)
+            return length >= (double)NEVER ? NEVER : MAX((int64_t)length, number > 0);
+    }
+    g_autofree char *shown = terminal_text(text);
+    argp_error(state,
+               "%s takes seconds, as in 90 or 0.5, or a number with ms, s, m, h or d; not \"%s\"",
+               what, shown);
+    return 0;
+}
+
 static error_t parse_service_option(int key, char *value, struct argp_state *state) {
     struct service_options *options = state->input;
     switch (key) {

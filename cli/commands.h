@@ -5,12 +5,14 @@
 
 #include <argp.h>
 
+#define NEVER (INT64_C(1) << 60) /* Microseconds, with room to add the time. */
+
 enum {
     EXIT_USAGE = 2
 };
 
 typedef int command(int argument_count, char **arguments);
-command command_dump, command_run, command_serve, command_call, command_fetch;
+command command_dump, command_sample, command_run, command_serve, command_call, command_fetch;
 
 /* Prints "stackd: " and the message on stderr, as plain text whatever it holds. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
@@ -18,6 +20,9 @@ __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
 /* Ends the program with a usage error unless `text` is a number in range. */
 int64_t parse_number(const struct argp_state *state, const char *what, const char *text,
                      int64_t minimum, int64_t maximum);
+
+/* Likewise for a length of time, which it gives in microseconds, up to NEVER. */
+int64_t parse_duration(const struct argp_state *state, const char *what, const char *text);
 
 /* The options of a command that may run a service of its own, as an argp child. */
 struct service_options {

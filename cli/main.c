@@ -10,6 +10,7 @@ static const struct {
 } commands[] = {
     {"dump", command_dump, "Print the stack of every thread of a process"},
     {"run", command_run, "Run a command, and print its stacks if it hangs or crashes"},
+    {"sample", command_sample, "Show where a process spends its time, as a flame graph"},
     {"serve", command_serve, "Answer JSON-RPC requests on a Unix socket or on stdio"},
     {"call", command_call, "Send one request to a server and print the result"},
     {"fetch", command_fetch, "Download a debug file from debuginfod"},

@@ -91,7 +91,8 @@ bool sampling_run(struct sampling *sampling, struct error *error) {
     catch_signals();
     bool shows_progress = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
     int64_t rate = looks_at_threads(sampling) ? sampling->rate : COLLECTION_RATE;
-    int64_t limit = sampling->duration_us ? sampling->duration_us : G_MAXINT64 / rate / 2;
+    int64_t limit =
+        MIN(sampling->duration_us ? sampling->duration_us : G_MAXINT64, G_MAXINT64 / rate / 2);
     int64_t tick_limit = (limit * rate + G_USEC_PER_SEC - 1) / G_USEC_PER_SEC;
     int64_t start = g_get_monotonic_time();
     int64_t shown_at = -PROGRESS_INTERVAL_US;

@@ -178,6 +178,7 @@ int main(int argument_count, char **arguments) {
     else
         start_numbered(strcmp(mode, "contend") == 0 ? contend : close_cycle);
     puts("ready");
-    printf("%p %p %zu %zu\n", (void *)mutexes, (void *)rwlocks, sizeof *mutexes, sizeof *rwlocks);
+    printf("%p %p %zu %zu\n", (void *)mutexes, (void *)rwlocks, sizeof(pthread_mutex_t),
+           sizeof(pthread_rwlock_t));
     sleep_forever();
 }
