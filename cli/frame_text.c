@@ -1,5 +1,6 @@
 #include "cli/frame_text.h"
 
+#include "protocol/stack_reader.h"
 #include "support/terminal.h"
 
 enum {
@@ -93,7 +94,6 @@ static struct cell cell_of(const char *text) {
 }
 
 struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured) {
-    static const char *const guesses[] = {"analysis", "frameChain", "scan", NULL};
     bool is_signal = has_flag(frame, "signal");
     bool is_inline = has_flag(frame, "inline");
     struct frame_text *text = g_new(struct frame_text, 1);
@@ -107,8 +107,8 @@ struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured) {
     print_place(&text->ending, frame);
     if (is_signal)
         page_print(&text->ending, STYLE_FAINT, "  [signal]");
-    const char *method = text_or(frame, "method", "");
-    if (g_strv_contains(guesses, method))
+    const char *method = frame_guess(frame);
+    if (method)
         page_print(&text->ending, STYLE_WARNING, "  [guessed: %s]", method);
     return text;
 }

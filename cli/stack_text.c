@@ -1,8 +1,8 @@
 #include "cli/stack_text.h"
 
 #include "cli/frame_text.h"
-#include "cli/stack_reader.h"
 #include "cli/wait_text.h"
+#include "protocol/stack_reader.h"
 
 enum {
     LINE_WIDTH = 100
@@ -72,23 +72,10 @@ static void print_heading(struct page *page, const cJSON *threads) {
 }
 
 static void print_end(struct page *page, const cJSON *end) {
-    static const struct {
-        const char *reason;
-        const char *text;
-        const char *detail;
-    } endings[] = {
-        {"limit", "more frames follow, past the limit", ""},
-        {"unreadable", "the stack ends early: cannot read the memory at ", "address"},
-        {"cycle", "the stack ends early: the next frame would repeat an earlier one", ""},
-        {"noRule", "the stack ends early: no way to find the caller of the last frame", ""},
-        {"unavailable", "no stack: ", "message"},
-    };
-    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
-        if (strcmp(text_of(end, "reason"), endings[i].reason) == 0) {
-            page_print(page, STYLE_WARNING, "  ... %s%s", endings[i].text,
-                       text_of(end, endings[i].detail));
-            end_line(page);
-        }
+    g_autofree char *text = stack_end_text(end);
+    if (text) {
+        page_print(page, STYLE_WARNING, "  ... %s", text);
+        end_line(page);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "targets/process/procfs.h"
 
 #include <errno.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define TAKE_TURN(catcher)                                                                         \
@@ -31,6 +32,11 @@ static bool is_tracer_of(const struct catcher *catcher, int tid) {
     return procfs_read_status_number(tid, "TracerPid") == catcher->tid;
 }
 
+/* Such a process is a copy of stackd, until it execs. */
+static bool is_our_child(int pid) {
+    return waitid(P_PID, pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
 /* Returns how many threads it had to try. `refused` gets one that it could not seize. */
 static size_t seize_new_threads(struct errand *errand, const GArray *tids, int *refused) {
     struct catcher *catcher = errand->catcher;
@@ -41,8 +47,7 @@ static size_t seize_new_threads(struct errand *errand, const GArray *tids, int *
         if (!procfs_read_stat(errand->process, tid, &stat) || stat.state == THREAD_EXITED ||
             is_tracer_of(catcher, tid))
             continue;
-        /* The first of a tree is a copy of stackd, until it execs. */
-        catcher->is_let_go = count++ == 0 && !catcher->options.follows_children &&
+        catcher->is_let_go = count++ == 0 && !is_our_child(errand->pid) &&
                              exemption_of(tid, catcher->exemptions) == EXEMPT_SANITIZER;
         if (!catcher->is_let_go && !catcher_seize(catcher, tid) && errno != ESRCH)
             *refused = tid;

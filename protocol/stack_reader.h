@@ -23,3 +23,9 @@ void stack_reader_deinit(struct stack_reader *reader);
 
 /* Returns the next thread without its frames, or NULL, and replaces `frames` with those. */
 cJSON *stack_reader_next(struct stack_reader *reader, GPtrArray *frames);
+
+/* Words for a thread's `end`, or NULL if nothing is missing. Free them with g_free. */
+char *stack_end_text(const cJSON *end);
+
+/* The frame's `method` if no table led to it, or else NULL. */
+const char *frame_guess(const cJSON *frame);

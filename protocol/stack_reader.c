@@ -1,4 +1,4 @@
-#include "cli/stack_reader.h"
+#include "protocol/stack_reader.h"
 
 /* The text is cut at keys, in the order in which protocol/stack_json.c writes them. No string can
  * hold one of these marks, as its quotes would be escaped. */
@@ -74,4 +74,29 @@ cJSON *stack_reader_next(struct stack_reader *reader, GPtrArray *frames) {
         frame = frame_end + 1;
     }
     return cJSON_Parse(join(reader, start, list, list_end, reader->next));
+}
+
+char *stack_end_text(const cJSON *end) {
+    static const struct {
+        const char *reason;
+        const char *text;
+        const char *detail;
+    } endings[] = {
+        {"limit", "more frames follow, past the limit", ""},
+        {"unreadable", "the stack ends early: cannot read the memory at ", "address"},
+        {"cycle", "the stack ends early: the next frame would repeat an earlier one", ""},
+        {"noRule", "the stack ends early: no way to find the caller of the last frame", ""},
+        {"unavailable", "no stack: ", "message"},
+    };
+    for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {
+        if (g_strcmp0(json_string(end, "reason"), endings[i].reason) == 0)
+            return g_strconcat(endings[i].text, json_string(end, endings[i].detail), NULL);
+    }
+    return NULL;
+}
+
+const char *frame_guess(const cJSON *frame) {
+    static const char *const guesses[] = {"analysis", "frameChain", "scan", NULL};
+    const char *method = json_string(frame, "method");
+    return method && g_strv_contains(guesses, method) ? method : NULL;
 }
