@@ -40,7 +40,6 @@ static bool has_ended(struct supervisor *supervisor) {
 
 bool supervisor_start(struct supervisor *supervisor, bool catches, struct error *error) {
     supervisor->thread = pthread_self();
-    SCOPED_DESCRIPTOR gate = supervisor->launch.gate;
     if (catches) {
         SCOPED_DESCRIPTOR process = procfs_open(supervisor->launch.pid);
         struct catcher_options options = {true, on_crash, on_death, supervisor};
@@ -51,6 +50,7 @@ bool supervisor_start(struct supervisor *supervisor, bool catches, struct error 
         }
         control_use_tree_catcher(supervisor->catcher);
     }
+    close(supervisor->launch.gate);
     reporter_start(supervisor->reporter, supervisor->catcher);
     return true;
 }
