@@ -10,6 +10,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sys/stat.h>
 
 enum {
     PATIENCE_US = 30 * G_USEC_PER_SEC
@@ -113,6 +114,9 @@ static void report_tree(struct reporter *reporter, const char *heading) {
     passage_begin(&passage);
     print_message(passage.out, heading);
     fputc('\n', passage.out);
+    struct error error;
+    if (!tree_check_procfs(&error))
+        print_message(passage.out, error.message);
     print_outline(passage.out, members);
     for (size_t i = 0; i < members->len; i++) {
         report_process(reporter, &g_array_index(members, struct tree_member, i), passage.out);
@@ -158,7 +162,15 @@ static void *report_all(void *argument) {
     return NULL;
 }
 
+/* As /dev/stdout, it may be a log that must not be emptied or written over. */
 static int open_report(const char *path) {
+    struct stat report;
+    struct stat stream;
+    for (int number = STDOUT_FILENO; number <= STDERR_FILENO; number++) {
+        if (stat(path, &report) == 0 && fstat(number, &stream) == 0 &&
+            report.st_dev == stream.st_dev && report.st_ino == stream.st_ino)
+            return fcntl(number, F_DUPFD_CLOEXEC, 0);
+    }
     return open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
 }
 

@@ -43,10 +43,13 @@ bool supervisor_start(struct supervisor *supervisor, bool catches, struct error 
     if (catches) {
         SCOPED_DESCRIPTOR process = procfs_open(supervisor->launch.pid);
         struct catcher_options options = {true, on_crash, on_death, supervisor};
-        supervisor->catcher = catcher_create(supervisor->launch.pid, process, &options, error);
+        if (tree_check_procfs(error))
+            supervisor->catcher = catcher_create(supervisor->launch.pid, process, &options, error);
         if (!supervisor->catcher) {
             kill(supervisor->launch.pid, SIGKILL);
-            return false;
+            struct error cause = *error;
+            return FAIL(error, cause.kind, "cannot trace the command for --catch: %s",
+                        cause.message);
         }
         control_use_tree_catcher(supervisor->catcher);
     }

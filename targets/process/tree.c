@@ -51,10 +51,12 @@ static GHashTable *read_families(void) {
     return families;
 }
 
-/* In the /proc of another pid namespace, our numbers would name strangers. */
-static bool has_own_procfs(void) {
+bool tree_check_procfs(struct error *error) {
     g_autofree char *self = g_file_read_link("/proc/self", NULL);
-    return self && strtol(self, NULL, 10) == getpid();
+    return (self && strtol(self, NULL, 10) == getpid()) ||
+           FAIL(error, ERROR_SYSTEM,
+                "cannot see the processes: /proc is missing, or is that of another pid namespace. "
+                "Mount it, as `unshare --mount-proc` does");
 }
 
 /* Youngest first, since the last is taken next. */
@@ -76,7 +78,8 @@ static void push_children(GArray *pending, GHashTable *families, const struct tr
 GArray *tree_list(int root) {
     GArray *members = g_array_new(false, false, sizeof(struct tree_member));
     struct tree_member member;
-    if (!has_own_procfs() || !read_member(procfs_read_status_number(root, "Tgid"), &member))
+    if (!tree_check_procfs(&(struct error){0}) ||
+        !read_member(procfs_read_status_number(root, "Tgid"), &member))
         return members;
     g_autoptr(GHashTable) families = read_families();
     g_autoptr(GArray) pending = g_array_new(false, false, sizeof member);

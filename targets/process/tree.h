@@ -11,6 +11,10 @@ struct tree_member {
     char name[THREAD_NAME_SIZE];
 };
 
+/* Fails if /proc is of another pid namespace, where our numbers name strangers. Lists are then
+ * empty. */
+bool tree_check_procfs(struct error *error);
+
 /* An array of struct tree_member, each before its children, and those oldest first. It leaves out
  * the caller and descendants that have exited, and is empty if there is no such process. A
  * thread's id stands for its process. */

@@ -78,6 +78,18 @@ def test_a_report_that_cannot_be_written_is_refused_first(directory):
     assert "cannot write the report" in done.stderr
 
 
+def test_a_report_on_stdout_follows_what_is_there(directory):
+    run("sh", "-c", f"(echo one; {STACKD} run --report /dev/stdout echo two) > {directory}/log")
+    assert (directory / "log").read_text() == 'one\ntwo\n{"processes":[]}\n'
+
+
+@pytest.mark.parametrize("mode, status", [([], 124), (["--catch"], 125)])
+def test_the_proc_of_another_namespace_is_not_trusted(mode, status):
+    done = subprocess.run(["unshare", "--pid", "--fork", STACKD, "run", *mode, "-t", "0.01",
+                           "sleep", "1000"], capture_output=True, text=True)
+    assert done.returncode == status and "another pid namespace" in done.stderr
+
+
 @pytest.mark.parametrize("text", ["", "-1", "soon", "5x", "nan", "1,5"])
 def test_a_bad_duration_is_refused(text):
     done = stackd_run("--timeout", text, "true")
