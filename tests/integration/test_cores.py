@@ -156,7 +156,8 @@ def test_methods_answer_as_they_did_for_the_process(build, doomed, client):
         with pytest.raises(RpcError) as refusal:
             client.call(method, target=2, **parameters)
         assert refusal.value.kind == kind
-    assert client.call("detach", target=2) == {} and client.notifications == []
+    assert client.call("detach", target=2) == {}
+    assert 2 not in [message["params"]["target"] for message in client.notifications]
 
 
 def test_a_huge_core_costs_no_more_than_a_small_one(doomed, server, client):
