@@ -1,8 +1,9 @@
 #include "targets/wait.h"
 
-struct thread_wait *thread_wait_create(const struct system_call *call, uint64_t sp) {
+struct thread_wait *thread_wait_create(const struct system_call *call, uint64_t sp,
+                                       uint64_t sleep_id) {
     struct thread_wait *wait = g_new(struct thread_wait, 1);
-    *wait = (struct thread_wait){*call, sp};
+    *wait = (struct thread_wait){*call, sp, sleep_id};
     return wait;
 }
 

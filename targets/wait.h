@@ -29,6 +29,7 @@ struct open_file {
 struct thread_wait {
     struct system_call call;
     uint64_t sp;
+    uint64_t sleep_id;     /* Equal in two captures only if the thread did not run between them. */
     const char *call_name; /* It lives for ever. */
     enum wait_kind kind;
 
@@ -44,7 +45,8 @@ struct thread_wait {
     int deadlock;      /* The lowest tid of the cycle that the thread is certain to be in; or 0. */
 };
 
-struct thread_wait *thread_wait_create(const struct system_call *call, uint64_t sp);
+struct thread_wait *thread_wait_create(const struct system_call *call, uint64_t sp,
+                                       uint64_t sleep_id);
 
 /* Takes NULL too. */
 void thread_wait_destroy(struct thread_wait *wait);

@@ -12,7 +12,8 @@
 #define SOCKET_PREFIX "socket:["
 
 enum {
-    MAX_SETTLED = 1 << 14,
+    MAX_REMEMBERED = 1 << 15,
+    DESCRIPTOR_BITS = 20,
     /* The columns of /proc/net/tcp and its like, */
     INET_LOCAL = 1,
     INET_PEER = 2,
@@ -37,14 +38,22 @@ static const struct protocol protocols[] = {
     {"UDPv6", "udp", "udp6"}, {"UNIX", "unix", "unix"}, {"UNIX-STREAM", "unix", "unix"},
 };
 
+static void forget_sleeps(struct open_files *files) {
+    address_table_deinit(&files->by_sleep);
+    arena_deinit(&files->arena);
+}
+
 void open_files_deinit(struct open_files *files) {
+    forget_sleeps(files);
     open_files_finish_request(files);
     g_clear_pointer(&files->settled, g_hash_table_unref);
 }
 
 void open_files_finish_request(struct open_files *files) {
     g_clear_pointer(&files->lists, g_hash_table_unref);
-    if (files->settled && g_hash_table_size(files->settled) > MAX_SETTLED)
+    if (files->by_sleep.count > MAX_REMEMBERED)
+        forget_sleeps(files);
+    if (files->settled && g_hash_table_size(files->settled) > MAX_REMEMBERED)
         g_hash_table_remove_all(files->settled);
 }
 
@@ -149,7 +158,7 @@ static void describe_socket(struct open_files *files, int process, int tid,
         g_hash_table_insert(files->settled, inode, g_strjoin(" ", protocol->name, line, NULL));
 }
 
-struct open_file open_files_find(struct open_files *files, int process, int tid, int descriptor) {
+static struct open_file read_file(struct open_files *files, int process, int tid, int descriptor) {
     char link[48];
     snprintf(link, sizeof link, "task/%d/fd/%d", tid, descriptor);
     char path[PATH_MAX + sizeof " (deleted)"];
@@ -157,5 +166,25 @@ struct open_file open_files_find(struct open_files *files, int process, int tid,
     struct open_file file = {descriptor, length > 0 ? g_strndup(path, length) : NULL};
     if (file.path && g_str_has_prefix(file.path, SOCKET_PREFIX))
         describe_socket(files, process, tid, &file);
+    return file;
+}
+
+struct open_file open_files_find(struct open_files *files, int process, int tid, int descriptor,
+                                 uint64_t sleep_id) {
+    uint64_t key = sleep_id << DESCRIPTOR_BITS ^ descriptor;
+    bool has_key = descriptor >> DESCRIPTOR_BITS == 0;
+    const struct open_file *known = has_key ? address_table_get(&files->by_sleep, key) : NULL;
+    if (known)
+        return (struct open_file){descriptor, g_strdup(known->path), g_strdup(known->protocol),
+                                  g_strdup(known->local), g_strdup(known->peer)};
+    struct open_file file = read_file(files, process, tid, descriptor);
+    /* Another thread can connect a UDP socket anew. */
+    if (has_key && file.path && file.path[0] != '/' && g_strcmp0(file.protocol, "udp") != 0) {
+        struct arena *arena = &files->arena;
+        struct open_file copy = {descriptor, arena_string(arena, file.path),
+                                 arena_string(arena, file.protocol),
+                                 arena_string(arena, file.local), arena_string(arena, file.peer)};
+        address_table_put(&files->by_sleep, key, arena_copy(arena, &copy, sizeof copy));
+    }
     return file;
 }

@@ -13,6 +13,7 @@ enum {
 };
 
 static _Atomic long spare_files;
+static _Atomic uint64_t sleep_count;
 static bool has_schedstat;
 
 void probe_allow_open_files(size_t count) {
@@ -95,6 +96,7 @@ static bool parse_syscall(struct probe *probe, char *text) {
     if (next == text)
         return false;
     probe->call.number = number;
+    probe->sleep_id = ++sleep_count;
     for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
         probe->call.arguments[i] = word_wrap(arch->format, strtoull(next, &next, 16));
         registers_set(registers, arch->syscalls.argument_slots[i], probe->call.arguments[i]);

@@ -37,6 +37,7 @@ struct probe {
     struct task_stat stat;
     struct registers registers;   /* None known unless it was blocked at `mark`. */
     struct system_call call;      /* With those. Its number is negative if there is none. */
+    uint64_t sleep_id;            /* With those too. It changes whenever the thread has run. */
     enum stop_effect stop_effect; /* On the call that it was last seen blocked in. */
     const struct arch *arch;      /* Of `registers`. */
 };

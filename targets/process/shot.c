@@ -227,8 +227,8 @@ void shots_note_calls(struct shot *shots, size_t count) {
         const struct probe *probe = &shot->known->probe;
         if (shot->is_walked && probe->registers.known && probe->call.number >= 0 &&
             (!shot->is_from_stop || was_stopped_in_call(shot)))
-            shot->thread->wait =
-                thread_wait_create(&probe->call, probe->registers.values[probe->arch->sp_slot]);
+            shot->thread->wait = thread_wait_create(
+                &probe->call, probe->registers.values[probe->arch->sp_slot], probe->sleep_id);
     }
 }
 

@@ -33,7 +33,7 @@ static bool read_window(struct reader *reader, uint64_t address, void *out, size
             reader->missed_address = address;
             return false;
         }
-        window->start = address - address % SMALLEST_PAGE;
+        window->start = address - MIN(address % SMALLEST_PAGE, window->capacity / 8);
         window->size =
             process_memory_read(window->live_tid, window->start, window->data, window->capacity);
         if (!holds(window, address, size))

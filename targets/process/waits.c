@@ -12,7 +12,7 @@ enum {
     MAX_FILES = 16,
     MAX_SCANNED_FILES = 1 << 12,
     POLL_ENTRY_SIZE = 8,
-    WINDOW_SIZE = 8 << 10,
+    WINDOW_SIZE = 256,
     WAIT_BY_PIDFD = 3,
 };
 
@@ -34,8 +34,9 @@ static void add_file(const struct inquiry *inquiry, int descriptor) {
     if (wait->files && wait->files->len == MAX_FILES)
         wait->has_more_files = true;
     else if (descriptor >= 0)
-        thread_wait_add_file(wait, open_files_find(&process->open_files, process->directory,
-                                                   inquiry->thread->tid, descriptor));
+        thread_wait_add_file(wait,
+                             open_files_find(&process->open_files, process->directory,
+                                             inquiry->thread->tid, descriptor, wait->sleep_id));
 }
 
 static void describe_file(const struct inquiry *inquiry, const uint64_t *arguments) {
@@ -195,7 +196,6 @@ static void *index_rules(void *unused) {
 void waits_describe(struct process *process, GArray *threads) {
     static GOnce once = G_ONCE_INIT;
     GHashTable *rules_by_name = g_once(&once, index_rules, NULL);
-    /* Threads tend to wait on the same few pages, which this reads once. */
     uint8_t buffer[WINDOW_SIZE];
     struct stack_window window;
     stack_window_init(&window, 0, buffer, sizeof buffer);

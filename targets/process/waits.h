@@ -1,5 +1,5 @@
-/* Finds what the system calls that threads are blocked in wait for. All of it is read afresh, since
- * a lock can change hands while those who wait for it sleep on. */
+/* Finds what the system calls that threads are blocked in wait for. Locks are read afresh, since
+ * one can change hands while those who wait for it sleep on. */
 #pragma once
 
 #include "targets/process/capture.h"

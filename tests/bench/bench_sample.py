@@ -35,6 +35,16 @@ def time_work(program: Program, tool: Optional[list[Word]]) -> tuple[float, floa
 
 def run(directory: Path, rounds: int) -> None:
     workload = compile_program("waits/workload.c", directory / "workload")
+    measure_slowdowns("with a core to spare", workload, directory, rounds)
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {max(cores)})
+    try:
+        measure_slowdowns("on the same core as the tool", workload, directory, rounds)
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+def measure_slowdowns(title: str, workload: Path, directory: Path, rounds: int) -> None:
     with Program(workload, 16) as program:
         profile = directory / "profile"
         sample: list[Word] = [STACKD, "sample", "--duration", 0, program.pid]
@@ -55,7 +65,7 @@ def run(directory: Path, rounds: int) -> None:
             for name, tool in tools.items():
                 results[name].append(time_work(program, tool))
         require(";sort_numbers;" in profile.read_text(), "the profile lacks the work")
-    print("\nA busy thread under sampling at 100 Hz: its time, its slowdown, and the tool's load")
+    print(f"\nA busy thread sampled at 100 Hz, {title}: time, slowdown, and the tool's load")
     for name, pairs in results.items():
         ratio = statistics.median(pair[0] / alone[0]
                                   for pair, alone in zip(pairs, results["nothing"]))

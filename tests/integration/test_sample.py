@@ -110,6 +110,15 @@ def test_stacks_are_whole_in_prologues_and_epilogues(busy, watched, flags):
     assert not count(stacks, "[truncated]")
 
 
+@pytest.mark.parametrize("flags", ["", "-m32"])
+def test_sampling_goes_on_through_an_exec(build, start, watched, flags):
+    program = start("sh", "-c", 'echo ready; read line; exec "$0" work',
+                    build("waits/busy.c", *flags_of(flags)))
+    process = watched(program.pid, "--running")
+    assert program.ask("go") == "ready"
+    assert count(finish_after_work(process, program.pid, 0.3), "work", "spin") > 10
+
+
 def test_a_stack_too_deep_to_copy_says_so(busy, watched):
     pid = busy("deep").pid
     stacks = finish_after_work(watched(pid, "--running"), pid, 0.2)
