@@ -30,6 +30,7 @@ struct thread_wait {
     struct system_call call;
     uint64_t sp;
     uint64_t sleep_id;     /* Equal in two captures only if the thread did not run between them. */
+    bool was_woken;        /* By a stop of ours, so it may not be back in its call yet. */
     const char *call_name; /* It lives for ever. */
     enum wait_kind kind;
 

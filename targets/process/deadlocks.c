@@ -8,7 +8,8 @@
 
 enum {
     /* A thread in a cycle can still run for a moment: after a stop, or to handle a signal. */
-    MAX_TRIES = 12,
+    MAX_TRIES = 3,
+    MAX_TRIES_AFTER_STOP = 12,
     FIRST_DELAY_US = 50,
 };
 
@@ -17,6 +18,10 @@ enum verdict {
     REFUTED,
     UNSETTLED,
 };
+
+static struct thread_wait *wait_at(const GPtrArray *cycle, size_t index) {
+    return ((const struct held_lock *)cycle->pdata[index])->wait;
+}
 
 static bool is_still_held(struct process *process, const struct held_lock *held) {
     struct reader *memory = address_map_memory(process->target.map);
@@ -31,11 +36,13 @@ static bool is_still_held(struct process *process, const struct held_lock *held)
 static enum verdict try_proof(struct process *process, const GPtrArray *cycle) {
     g_autofree struct probe *probes = g_new(struct probe, cycle->len);
     bool are_blocked = true;
+    bool has_moved_on = false;
     for (size_t i = 0; i < cycle->len; i++) {
         const struct held_lock *held = cycle->pdata[i];
         probe_init(&probes[i], process->directory, held->waiter);
-        are_blocked = are_blocked && probe_look(&probes[i], process->target.arch) == SEEN_BLOCKED &&
-                      memcmp(&probes[i].call, &held->wait->call, sizeof probes->call) == 0;
+        are_blocked = are_blocked && probe_look(&probes[i], process->target.arch) == SEEN_BLOCKED;
+        has_moved_on |=
+            are_blocked && memcmp(&probes[i].call, &held->wait->call, sizeof probes->call) != 0;
     }
     bool are_held = true;
     for (size_t i = 0; i < cycle->len; i++)
@@ -44,7 +51,7 @@ static enum verdict try_proof(struct process *process, const GPtrArray *cycle) {
         are_blocked = are_blocked && probe_confirm(&probes[i]);
         probe_deinit(&probes[i]);
     }
-    return !are_held ? REFUTED : are_blocked ? PROVEN : UNSETTLED;
+    return has_moved_on || !are_held ? REFUTED : are_blocked ? PROVEN : UNSETTLED;
 }
 
 static bool is_in_shared_memory(const struct process *process, uint64_t address) {
@@ -67,8 +74,13 @@ static bool is_certain(struct process *process, const GPtrArray *cycle) {
         if (lock->is_shared && is_in_shared_memory(process, lock->address))
             return false;
     }
+    int max_tries = MAX_TRIES;
+    for (size_t i = 0; i < cycle->len; i++) {
+        if (wait_at(cycle, i)->was_woken)
+            max_tries = MAX_TRIES_AFTER_STOP;
+    }
     enum verdict verdict = try_proof(process, cycle);
-    for (int tries = 0; verdict == UNSETTLED && tries < MAX_TRIES; tries++) {
+    for (int tries = 0; verdict == UNSETTLED && tries < max_tries; tries++) {
         g_usleep(FIRST_DELAY_US << tries);
         verdict = try_proof(process, cycle);
     }
@@ -118,6 +130,18 @@ static void mark_cycle(const GArray *threads, const GPtrArray *cycle) {
     }
 }
 
+static void judge_cycle(struct process *process, const GArray *threads, const GPtrArray *cycle) {
+    bool is_proven = is_certain(process, cycle);
+    bool will_end = false;
+    for (size_t i = 0; i < cycle->len; i++) {
+        will_end |= wait_at(cycle, i)->has_timeout;
+        if (!is_proven) /* Some holder is from after its waiter's stack. */
+            wait_at(cycle, i)->holder = 0;
+    }
+    if (is_proven && !will_end)
+        mark_cycle(threads, cycle);
+}
+
 static int compare_waiter(const void *tid, const void *held) {
     return *(const int *)tid - ((const struct held_lock *)held)->waiter;
 }
@@ -140,7 +164,6 @@ void deadlocks_find(struct process *process, const GArray *threads, const GArray
         for (struct held_lock *member = held; cycle->len == 0 || member != held;
              member = next_in_chain(locks, member))
             g_ptr_array_add(cycle, member);
-        if (is_certain(process, cycle))
-            mark_cycle(threads, cycle);
+        judge_cycle(process, threads, cycle);
     }
 }

@@ -8,12 +8,13 @@
 #include "targets/process/capture.h"
 #include "targets/process/glibc_locks.h"
 
-/* A wait with no timeout, for a lock that a thread of the same process holds. */
+/* A wait for a lock that a thread of the same process holds. */
 struct held_lock {
     int waiter;
     struct thread_wait *wait;
     struct lock lock;
 };
 
-/* `locks` is of struct held_lock, in order of waiter. Sets `deadlock` and `symbol` in the waits. */
+/* `locks` is of struct held_lock, in order of waiter. Sets `deadlock` and `symbol` in the waits.
+ * The waits of a cycle that is not proven lose their holders. */
 void deadlocks_find(struct process *process, const GArray *threads, const GArray *locks);

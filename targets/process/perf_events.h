@@ -8,7 +8,7 @@ struct perf_events;
 
 struct perf_sample {
     int tid;
-    struct registers registers;
+    struct registers registers; /* None are known if an exec has changed the word size. */
     size_t size;
     uint8_t stack[]; /* From sp up. */
 };

@@ -73,9 +73,10 @@ static struct perf_sample *read_sample(struct perf_ring *ring, const struct perf
     struct perf_sample head = {(int)cursor_unsigned(record, 4)};
     uint64_t id = cursor_unsigned(record, 8);
     uint64_t abi = cursor_unsigned(record, 8);
-    if (sample_pid != pid || abi == 0 || (abi == REGISTERS_ABI_32) != (format.word_size == 4) ||
-        !is_first_event(ring, head.tid, id))
+    if (sample_pid != pid || abi == 0 || !is_first_event(ring, head.tid, id))
         return NULL;
+    if ((abi == REGISTERS_ABI_32) != (format.word_size == 4))
+        return g_memdup2(&head, sizeof head);
     for (int i = 0; i < __builtin_popcountll(layout->mask); i++)
         registers_set(&head.registers, layout->slots[i],
                       word_wrap(format, cursor_unsigned(record, 8)));

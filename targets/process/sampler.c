@@ -108,6 +108,10 @@ bool sampler_take(struct sampler *sampler, struct target *target, const struct w
     g_autoptr(GPtrArray) samples = perf_events_take(sampler->events, &sampler->totals.lost_count);
     for (size_t i = 0; i < samples->len && target->arch == sampler->arch; i++) {
         const struct perf_sample *sample = samples->pdata[i];
+        if (!sample->registers.known) {
+            address_map_load(target->map); /* That finds the new architecture. */
+            continue;
+        }
         struct thread thread = {.tid = sample->tid, .state = THREAD_RUNNING};
         struct task_stat stat;
         bool is_there = procfs_read_stat(process->directory, sample->tid, &stat);

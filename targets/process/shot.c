@@ -225,10 +225,12 @@ static bool was_stopped_in_call(const struct shot *shot) {
 void shots_note_calls(struct shot *shots, size_t count) {
     for (struct shot *shot = shots; shot < shots + count; shot++) {
         const struct probe *probe = &shot->known->probe;
-        if (shot->is_walked && probe->registers.known && probe->call.number >= 0 &&
-            (!shot->is_from_stop || was_stopped_in_call(shot)))
-            shot->thread->wait = thread_wait_create(
-                &probe->call, probe->registers.values[probe->arch->sp_slot], probe->sleep_id);
+        if (!shot->is_walked || !probe->registers.known || probe->call.number < 0 ||
+            (shot->is_from_stop && !was_stopped_in_call(shot)))
+            continue;
+        shot->thread->wait = thread_wait_create(
+            &probe->call, probe->registers.values[probe->arch->sp_slot], probe->sleep_id);
+        shot->thread->wait->was_woken = shot->is_from_stop;
     }
 }
 

@@ -127,9 +127,10 @@ static void describe_waitid(const struct inquiry *inquiry, const uint64_t *argum
 
 static struct lock find_lock(const struct inquiry *inquiry) {
     struct lock lock;
-    if (parked_thread_find_mutex(inquiry->process, inquiry->thread, &lock))
-        return lock;
-    return lock_of_call(inquiry->memory, inquiry->format, &inquiry->wait->call);
+    if (!parked_thread_find_mutex(inquiry->process, inquiry->thread, &lock))
+        return lock_of_call(inquiry->memory, inquiry->format, &inquiry->wait->call);
+    inquiry->wait->was_woken = true;
+    return lock;
 }
 
 /* A holder that is gone may have let go of the lock first, since we read it. */
@@ -149,10 +150,10 @@ static void describe_futex(const struct inquiry *inquiry, const uint64_t *argume
     if (!lock.holder)
         return;
     wait->holder = pid_namespace_find_thread(ids, lock.holder);
-    if (wait->holder && !wait->has_timeout) {
+    if (wait->holder) {
         struct held_lock held = {inquiry->thread->tid, wait, lock};
         g_array_append_val(inquiry->locks, held);
-    } else if (!wait->holder) {
+    } else {
         wait->is_abandoned = is_abandoned(inquiry, &lock);
         if (lock.is_shared && !pid_namespace_is_nested(ids))
             wait->holder = lock.holder; /* A thread of another process. */

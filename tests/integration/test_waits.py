@@ -214,7 +214,10 @@ def test_a_thousand_walks_under_heavy_contention_find_no_deadlock(client, build,
     for _ in range(1000):
         stacks = client.call("stacks", target=target, symbols="none", count=1)
         assert "deadlocks" not in stacks
-        held += sum("holder" in thread.get("waitsFor", {}) for thread in stacks["threads"])
+        holders = {thread["tid"]: thread.get("waitsFor", {}).get("holder")
+                   for thread in stacks["threads"]}
+        assert all(tid != holder for tid, holder in holders.items())
+        held += sum(map(bool, holders.values()))
     assert held > 100
 
 
