@@ -66,7 +66,7 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Wrapper:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", f"stackd_timeout(seconds): {HELP}")
+    config.addinivalue_line("markers", f"stackd_timeout(seconds, func_only=False): {HELP}")
     config.pluginmanager.register(Timer(config), "stackd-timer")
 
 
@@ -126,7 +126,8 @@ class Timer:
         marker = item.get_closest_marker("stackd_timeout")
         seconds = self.default_seconds if marker is None else parse_seconds(
             marker.args[0] if marker.args else marker.kwargs.get("seconds"))
-        if not seconds or self.is_debugging:
+        is_exempt = phase != "call" and marker and marker.kwargs.get("func_only")
+        if not seconds or is_exempt or self.is_debugging:
             yield
             return
         report = self.report_path(item.nodeid)

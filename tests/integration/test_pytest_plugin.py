@@ -1,0 +1,133 @@
+"""Real pytest runs, with tests that hang."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from harness import ROOT, STACKD, wait_until
+
+PRELUDE = """import ctypes, os, subprocess, pytest
+native = ctypes.PyDLL({library!r})  # Unlike CDLL, it keeps the GIL.
+@pytest.fixture
+def grandchild():
+    shell = subprocess.Popen(["sh", "-c", '"$0"; exit', {program!r}], stdin=subprocess.PIPE,
+                             stdout=subprocess.PIPE)
+    shell.stdout.readline()
+    open("child", "w").write(str(shell.pid))
+    yield shell
+    shell.communicate(b"exit\\n")
+"""
+
+
+@pytest.fixture
+def session(build, directory):
+    def run_pytest(source, *options, typed="", **environment):
+        prelude = PRELUDE.format(library=str(build("extension.c", "-shared", "-fPIC")),
+                                 program=str(build("eventful.c")))
+        (directory / "test_é x.py").write_text(prelude + source)
+        done = subprocess.run(
+            [sys.executable, "-B", "-m", "pytest", "-p", "stackd.pytest_plugin", "--strict-markers",
+             "--junitxml=junit.xml", *options], cwd=directory, input=typed, text=True,
+            stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            env=os.environ | {"PYTHONPATH": str(ROOT / "clients" / "python"), "STACKD": str(STACKD),
+                              "TMPDIR": str(directory)} | environment)
+        return done.returncode, done.stdout
+
+    return run_pytest
+
+
+def faults(directory):
+    """What the JUnit file says of each test that did not pass."""
+    return {case.get("name"): fault.text
+            for case in ElementTree.parse(directory / "junit.xml").iter("testcase")
+            for fault in case}
+
+
+def has_ended(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+def test_a_test_that_waits_for_a_child_fails_and_the_run_goes_on(session, directory):
+    status, output = session("""
+@pytest.mark.stackd_timeout(600)
+def test_before(): pass
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_waits(grandchild):
+    try:
+        grandchild.wait()
+    except Exception:
+        pass
+def test_after():
+    with pytest.raises(ChildProcessError):
+        os.wait()
+""")
+    assert status == 1 and "1 failed, 2 passed" in output
+    for text in (output, faults(directory)["test_waits"]):
+        assert "test_waits ran for more than 0.2 s" in text and "grandchild.wait()" in text
+        assert re.findall(r'^Process \d+ "(.*?)"', text, re.M)[1:] == ["sh", "eventful"]
+        assert re.search(r"next_command +\S*common\.h:\d+", text)
+    assert not list(directory.glob("stackd-*"))
+
+
+def test_a_hang_in_c_with_the_gil_is_explained_and_ended(session, directory):
+    status, output = session("""
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_hangs(grandchild):
+    native.lock_twice()
+""")
+    assert status != 0 and "test_é x.py::test_hangs ran for more than 0.2 s" in output
+    assert re.search(r"lock_twice +\S*extension\.c:10", output) and '"eventful"' in output
+    assert re.search(r"line \d+ in test_hangs", output)
+    wait_until(lambda: has_ended((directory / "child").read_text()), "the child to be killed")
+
+
+def test_with_xdist_the_run_outlives_a_hang_in_c(session, directory):
+    status, output = session("""
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_spins(): native.spin_forever()
+def test_after(): pass
+""", "-n1")
+    assert status == 1 and "1 failed, 1 passed" in output
+    assert "spin_forever" in faults(directory)["test_spins"]
+
+
+def test_fixtures_are_timed_too(session, directory):
+    (directory / "pytest.ini").write_bytes(b"[pytest]\r\nstackd_timeout = 1\r\n")
+    _, output = session("""
+import signal
+@pytest.fixture
+def no_start(): signal.pause()
+@pytest.fixture
+def no_end():
+    yield
+    signal.pause()
+def test_setup(no_start): pass
+def test_teardown(no_end): pass
+""")
+    for phase in ("setup", "teardown"):
+        fault = faults(directory)[f"test_{phase}"]
+        assert f"The {phase} of" in fault and re.search(r"libc\.so\.6 +\w*pause", fault), output
+
+
+def test_a_person_in_the_debugger_is_not_hurried(session):
+    status, output = session("""
+@pytest.mark.stackd_timeout(2)
+def test_thinks(): breakpoint()
+""", typed="import select; select.select([], [], [], 3.5)\ncontinue\n")
+    assert status == 0 and "ran for more" not in output
+
+
+def test_a_mistake_is_named_before_any_test_runs(session):
+    source = "def test_passes(): pass"
+    assert session(source, STACKD="absent")[0] == 0
+    for option, program, why in [("5", "absent", "put stackd on PATH"),
+                                 ("5m", str(STACKD), "number of seconds, not '5m'")]:
+        status, output = session(source, "--stackd-timeout", option, STACKD=program)
+        assert status == pytest.ExitCode.USAGE_ERROR and why in output
