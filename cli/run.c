@@ -9,6 +9,7 @@ enum {
     OPTION_KILL_AFTER = 'k',
     OPTION_CATCH = 0x100,
     OPTION_REPORT,
+    OPTION_LISTEN,
     DEFAULT_GRACE_US = 5 * G_USEC_PER_SEC,
 };
 
@@ -17,6 +18,8 @@ struct run_options {
     int64_t grace_us;
     bool catches;
     const char *report;
+    bool listens;
+    struct socket_address address;
     char **words;
 };
 
@@ -34,6 +37,12 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         break;
     case OPTION_REPORT:
         options->report = value;
+        break;
+    case OPTION_LISTEN:
+        options->listens = true;
+        if (!socket_address_parse(value, &options->address, &(struct error){0}) ||
+            options->address.is_tcp)
+            argp_error(state, "--listen takes unix:PATH, with a path of at most 107 bytes");
         break;
     case ARGP_KEY_ARG: /* The rest are the command's, options too. */
         options->words = state->argv + state->next - 1;
@@ -57,6 +66,8 @@ static const struct argp parser = {
          "How long they get between SIGTERM and SIGKILL (default 5)"},
         {"catch", OPTION_CATCH, NULL, 0, "Trace the processes, and dump any that crashes"},
         {"report", OPTION_REPORT, "FILE", 0, "Also write the stacks to FILE, as JSON"},
+        {"listen", OPTION_LISTEN, "unix:PATH", 0,
+         "Serve JSON-RPC here meanwhile. Yama lets this server read the command's processes"},
         {0},
     },
     parse_option,
@@ -118,7 +129,9 @@ int command_run(int argument_count, char **arguments) {
     fill_closed_streams();
     struct error error;
     struct supervisor supervisor = {reporter_create(options.report, &error)};
-    if (supervisor.reporter && launch_command(&supervisor.launch, options.words, &error) &&
+    if (supervisor.reporter &&
+        launch_command(&supervisor.launch, options.words, options.listens ? &options.address : NULL,
+                       &error) &&
         supervisor_start(&supervisor, options.catches, &error))
         return supervise(&supervisor, &options);
     g_clear_pointer(&supervisor.reporter, reporter_destroy);

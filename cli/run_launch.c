@@ -1,6 +1,8 @@
 #include "cli/run_launch.h"
 
 #include "cli/commands.h"
+#include "server/server.h"
+#include "support/scoped.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -39,8 +41,9 @@ bool launch_should_forward(const siginfo_t *signal, int pid) {
            getpgid(pid) != getpgrp() || (is_hang_up && getsid(0) == getpid());
 }
 
-/* Stands between our own parent and the copy of us that does the work. */
-static _Noreturn void relay(int copy, sigset_t awaited) {
+/* Stands between our own parent and the copy of us that does the work, until that ends.
+ * Returns its wait status. */
+static int relay(int copy, sigset_t awaited) {
     sigset_t stopping;
     sigemptyset(&stopping);
     for (int number = SIGTSTP; number <= SIGTTOU; number++) {
@@ -54,9 +57,9 @@ static _Noreturn void relay(int copy, sigset_t awaited) {
             launch_should_forward(&signal, copy))
             kill(copy, signal.si_signo);
         int status;
-        for (int pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
-            if (pid == copy)
-                _exit(launch_end_like(status));
+        for (int pid; (pid = waitpid(-1, &status, WNOHANG | __WNOTHREAD)) > 0;) {
+            if (pid == copy && !WIFSTOPPED(status))
+                return status;
         }
     }
 }
@@ -69,8 +72,22 @@ static bool leave_strangers(const sigset_t *awaited) {
         return true;
     int copy = fork();
     if (copy > 0)
-        relay(copy, *awaited);
+        _exit(launch_end_like(relay(copy, *awaited)));
     return copy == 0;
+}
+
+/* The server must not be in the command's own parent: a tracer there could collect its exit. */
+static bool leave_server(const struct socket_address *address, int socket,
+                         const sigset_t *awaited) {
+    int copy = fork();
+    if (copy <= 0)
+        return copy == 0;
+    struct service service;
+    service_init_from_options(&service, &(struct service_options){MODULE_CACHE_DEFAULT_LIMIT});
+    struct server *server = server_start(&service, address, socket);
+    int status = relay(copy, *awaited);
+    server_stop(server, WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
+    _exit(launch_end_like(status));
 }
 
 static _Noreturn void become_command(char **words, const int gate[2],
@@ -87,7 +104,11 @@ static _Noreturn void become_command(char **words, const int gate[2],
     _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
-bool launch_command(struct launch *launch, char **words, struct error *error) {
+bool launch_command(struct launch *launch, char **words, struct socket_address *address,
+                    struct error *error) {
+    SCOPED_DESCRIPTOR socket = address ? socket_listen(address, error) : -1;
+    if (address && socket < 0)
+        return false;
     sigemptyset(&launch->awaited);
     for (size_t i = 0; i < G_N_ELEMENTS(awaited_signals); i++)
         sigaddset(&launch->awaited, awaited_signals[i]);
@@ -98,7 +119,8 @@ bool launch_command(struct launch *launch, char **words, struct error *error) {
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP},
               &inheritance.child_action);
     int gate[2];
-    if (!leave_strangers(&launch->awaited) || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
+    if ((address && !leave_server(address, socket, &launch->awaited)) ||
+        !leave_strangers(&launch->awaited) || prctl(PR_SET_CHILD_SUBREAPER, 1) != 0 ||
         pipe2(gate, O_CLOEXEC) != 0 || (launch->pid = fork()) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot start a process: %s", g_strerror(errno));
     if (launch->pid == 0)

@@ -1,7 +1,7 @@
 /* Starts the command of `stackd run` as if stackd were not there, and ends as it did. */
 #pragma once
 
-#include "support/error.h"
+#include "server/socket_address.h"
 
 #include <signal.h>
 
@@ -20,8 +20,10 @@ struct launch {
 };
 
 /* Call it before any thread is started. When it returns, the caller has no other child, and adopts
- * the command's orphans: its descendants are the command's tree, and nothing else. */
-bool launch_command(struct launch *launch, char **words, struct error *error);
+ * the command's orphans: its descendants are the command's tree, and nothing else.
+ * With an `address`, one of its ancestors serves there for as long as it lives. */
+bool launch_command(struct launch *launch, char **words, struct socket_address *address,
+                    struct error *error);
 
 /* Dies of the same signal, if that is what `wait_status` tells of. Otherwise gives the exit code.
  */

@@ -36,6 +36,9 @@ struct server {
     size_t listener_count;
     struct gate gate;
     struct tls_identity *identity;
+    GThread *thread; /* These are for server_start. */
+    uv_async_t stop_request;
+    int exit_status;
 };
 
 static void refuse_peer(int socket) {
@@ -100,12 +103,10 @@ static void stop_listening(struct server *server) {
 static void on_impatience(uv_timer_t *timer) {
     struct server *server = timer->loop->data;
     if (server->host.service->remote_count == 0 || server->reprieve_count++ == MAX_REPRIEVES)
-        _exit(EXIT_SUCCESS);
+        _exit(server->exit_status);
 }
 
-static void on_stop_signal(uv_signal_t *handle, int signal_number) {
-    (void)signal_number;
-    struct server *server = handle->loop->data;
+static void begin_to_stop(struct server *server) {
     stop_listening(server);
     for (GList *item = server->host.connections.head; item; item = item->next)
         connection_abort(item->data);
@@ -113,6 +114,15 @@ static void on_stop_signal(uv_signal_t *handle, int signal_number) {
         uv_timer_start(&server->patience, on_impatience, SHUTDOWN_PATIENCE_MS,
                        SHUTDOWN_PATIENCE_MS);
     stop_if_idle(&server->host);
+}
+
+static void on_stop_signal(uv_signal_t *handle, int signal_number) {
+    (void)signal_number;
+    begin_to_stop(handle->loop->data);
+}
+
+static void on_stop_request(uv_async_t *handle) {
+    begin_to_stop(handle->loop->data);
 }
 
 static void run_job(void *job) {
@@ -125,8 +135,14 @@ static void server_init(struct server *server, struct service *service) {
     server->loop.data = server;
     server->host.workers = workers_create(&server->loop, run_job);
     uv_timer_init(&server->loop, &server->patience);
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
+    uv_async_init(&server->loop, &server->stop_request, on_stop_request);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
         uv_signal_init(&server->loop, &server->signals[i]);
+}
+
+static void take_signals(struct server *server) {
+    signal(SIGPIPE, SIG_IGN);
+    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
         struct sigaction inherited;
         sigaction(stop_signals[i], NULL, &inherited);
         if (stop_signals[i] != SIGHUP || inherited.sa_handler != SIG_IGN) /* As under nohup. */
@@ -138,6 +154,7 @@ static void server_deinit(struct server *server) {
     stop_listening(server);
     workers_destroy(server->host.workers);
     uv_close((uv_handle_t *)&server->patience, NULL);
+    uv_close((uv_handle_t *)&server->stop_request, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
         uv_close((uv_handle_t *)&server->signals[i], NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
@@ -182,22 +199,27 @@ static void announce(const struct server *server, const struct server_options *o
     fputs(lines->str, stderr);
 }
 
+static struct listener *add_listener(struct server *server, const struct socket_address *address,
+                                     int socket) {
+    struct listener *listener = &server->listeners[server->listener_count++];
+    listener->address = *address;
+    uv_pipe_init(&server->loop, &listener->stream, false);
+    uv_pipe_open(&listener->stream, socket);
+    uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
+    return listener;
+}
+
 static bool serve_sockets(struct server *server, const struct server_options *options,
                           struct error *error) {
     server->listeners = g_new0(struct listener, options->address_count);
     for (size_t i = 0; i < options->address_count; i++) {
-        struct listener *listener = &server->listeners[i];
-        listener->address = options->addresses[i];
-        int socket = socket_listen(&listener->address, error);
+        struct socket_address address = options->addresses[i];
+        int socket = socket_listen(&address, error);
         if (socket < 0)
             return false;
-        server->listener_count++;
-        uv_pipe_init(&server->loop, &listener->stream, false);
-        uv_pipe_open(&listener->stream, socket);
-        if (listener->address.is_tcp &&
-            !open_entrance(server, options, &listener->entrance, socket, error))
+        struct listener *listener = add_listener(server, &address, socket);
+        if (address.is_tcp && !open_entrance(server, options, &listener->entrance, socket, error))
             return false;
-        uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
     }
     announce(server, options);
     uv_run(&server->loop, UV_RUN_DEFAULT);
@@ -218,12 +240,36 @@ static bool serve_standard_streams(struct server *server, struct error *error) {
 
 bool server_run(struct service *service, const struct server_options *options,
                 struct error *error) {
-    signal(SIGPIPE, SIG_IGN);
     process_targets_keep_files_open();
     struct server server;
     server_init(&server, service);
+    take_signals(&server);
     bool ok = options->address_count > 0 ? serve_sockets(&server, options, error)
                                          : serve_standard_streams(&server, error);
     server_deinit(&server);
     return ok;
+}
+
+static void *run_loop(void *loop) {
+    uv_run(loop, UV_RUN_DEFAULT);
+    return NULL;
+}
+
+struct server *server_start(struct service *service, const struct socket_address *address,
+                            int socket) {
+    process_targets_keep_files_open();
+    struct server *server = g_new(struct server, 1);
+    server_init(server, service);
+    server->listeners = g_new0(struct listener, 1);
+    add_listener(server, address, socket);
+    server->thread = g_thread_new("server", run_loop, &server->loop);
+    return server;
+}
+
+void server_stop(struct server *server, int exit_status) {
+    server->exit_status = exit_status;
+    uv_async_send(&server->stop_request);
+    g_thread_join(server->thread);
+    server_deinit(server);
+    g_free(server);
 }

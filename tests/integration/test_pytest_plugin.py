@@ -4,11 +4,11 @@ import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from harness import ROOT, STACKD, wait_until
+from running import is_alive
 
 PRELUDE = """import ctypes, os, subprocess, pytest
 native = ctypes.PyDLL({library!r})  # Unlike CDLL, it keeps the GIL.
@@ -25,14 +25,14 @@ def grandchild():
 
 @pytest.fixture
 def session(build, directory):
-    def run_pytest(source, *options, typed="", **environment):
+    def run_pytest(source, *options, typed="", prefix=(), **environment):
         prelude = PRELUDE.format(library=str(build("extension.c", "-shared", "-fPIC")),
                                  program=str(build("eventful.c")))
         (directory / "test_é x.py").write_text(prelude + source)
         done = subprocess.run(
-            [sys.executable, "-B", "-m", "pytest", "-p", "stackd.pytest_plugin", "--strict-markers",
-             "--junitxml=junit.xml", *options], cwd=directory, input=typed, text=True,
-            stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+            [*prefix, sys.executable, "-B", "-m", "pytest", "-p", "stackd.pytest_plugin",
+             "--strict-markers", "--junitxml=junit.xml", *options], cwd=directory, input=typed,
+            text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
             env=os.environ | {"PYTHONPATH": str(ROOT / "clients" / "python"), "STACKD": str(STACKD),
                               "TMPDIR": str(directory)} | environment)
         return done.returncode, done.stdout
@@ -45,13 +45,6 @@ def faults(directory):
     return {case.get("name"): fault.text
             for case in ElementTree.parse(directory / "junit.xml").iter("testcase")
             for fault in case}
-
-
-def has_ended(pid):
-    try:
-        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
-    except (FileNotFoundError, ProcessLookupError):
-        return True
 
 
 def test_a_test_that_waits_for_a_child_fails_and_the_run_goes_on(session, directory):
@@ -84,8 +77,9 @@ def test_hangs(grandchild):
 """)
     assert status != 0 and "test_é x.py::test_hangs ran for more than 0.2 s" in output
     assert re.search(r"lock_twice +\S*extension\.c:10", output) and '"eventful"' in output
-    assert re.search(r"line \d+ in test_hangs", output)
-    wait_until(lambda: has_ended((directory / "child").read_text()), "the child to be killed")
+    assert re.search(r"line \d+ in test_hangs", output) and "\0" not in output
+    assert not list(directory.glob("stackd-*"))
+    wait_until(lambda: not is_alive(int((directory / "child").read_text())), "the child to die")
 
 
 def test_with_xdist_the_run_outlives_a_hang_in_c(session, directory):
@@ -116,12 +110,32 @@ def test_teardown(no_end): pass
         assert f"The {phase} of" in fault and re.search(r"libc\.so\.6 +\w*pause", fault), output
 
 
+def test_under_yama_the_stacks_come_from_an_ancestor(session, directory):
+    """Not every kernel has Yama, so the plugin is only shown its setting."""
+    setting = ("cd /proc/sys; mount -t tmpfs none kernel; mkdir kernel/yama; "
+               'echo 1 > kernel/yama/ptrace_scope; cd - > /dev/null; exec "$@"')
+    (directory / "conftest.py").write_text("open('loads', 'a').write('once')")
+    status, output = session("""
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_waits(grandchild): grandchild.wait()
+def test_it_was_asked():
+    import stackd
+    assert open(f"/proc/{os.getppid()}/comm").read() == "stackd\\n"
+    assert stackd.connect(os.environ["STACKD_PYTEST_SERVER"]).call("stats")["requests"] > 3
+""", "--stackd-timeout=600", prefix=["unshare", "--mount", "sh", "-ec", setting, "sh"])
+    assert status == 1 and "1 failed, 1 passed" in output and '"eventful"' in output
+    assert (directory / "loads").read_text() == "once"
+
+
 def test_a_person_in_the_debugger_is_not_hurried(session):
     status, output = session("""
-@pytest.mark.stackd_timeout(2)
-def test_thinks(): breakpoint()
-""", typed="import select; select.select([], [], [], 3.5)\ncontinue\n")
-    assert status == 0 and "ran for more" not in output
+def test_thinks(pytestconfig):
+    timer = pytestconfig.pluginmanager.get_plugin("stackd-timer")
+    assert timer.limit["seconds"] == 600
+    breakpoint()
+    assert timer.limit is None
+""", "--stackd-timeout=600", typed="continue\n")
+    assert status == 0 and "(Pdb)" in output
 
 
 def test_a_mistake_is_named_before_any_test_runs(session):

@@ -33,7 +33,7 @@ def test_a_private_server_and_a_shared_one_agree_with_dump(private, server, pid,
 
 
 def test_the_types_name_every_key_that_comes(private, pid):
-    stacks = private.stacks(pid, registers=True)
+    stacks = private.stacks(pid, registers=True, group=True)
     threads = stacks["threads"]
     for kind, values in [(stackd.Stacks, [stacks]), (stackd.Thread, threads),
                          (stackd.End, [thread["end"] for thread in threads]),

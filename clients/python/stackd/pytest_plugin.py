@@ -19,20 +19,21 @@ from .private import find_program, set_tracer
 HELP = "Fail a test that runs longer than this, and show its native stacks (0: no limit)"
 SERVER_VARIABLE = "STACKD_PYTEST_SERVER"
 YAMA_SCOPE = Path("/proc/sys/kernel/yama/ptrace_scope")
-MAX_SECONDS = 1e9
 
 Wrapper = Generator[None, Any, None]
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("stackd").addoption("--stackd-timeout", metavar="SECONDS", help=HELP)
-    parser.addini("stackd_timeout", HELP)
+    # From 8.4 on, pytest knows numbers, and from 9 on it refuses one in TOML for a string.
+    kind: Any = "float" if pytest.version_tuple >= (8, 4) else None
+    parser.addini("stackd_timeout", HELP, kind)
 
 
 def parse_seconds(value: Any) -> float:
     try:
         if (seconds := float(value)) >= 0:
-            return min(seconds, MAX_SECONDS)
+            return seconds
     except (TypeError, ValueError):
         pass
     raise pytest.UsageError(f"a stackd timeout is a number of seconds, not {value!r}")
@@ -94,7 +95,7 @@ class Timer:
 
     def start_watchdog(self) -> IO[bytes]:
         server = [f"--server={address}"] if (address := os.environ.get(SERVER_VARIABLE)) else []
-        python_stacks = tempfile.TemporaryFile("ab+")
+        python_stacks = tempfile.TemporaryFile()
         with subprocess.Popen(
                 [sys.executable, "-I", "-S", watchdog.__file__, str(os.getpid()),
                  str(python_stacks.fileno()), self.program or program(), "dump", *server],
@@ -133,6 +134,7 @@ class Timer:
         report = self.report_path(item.nodeid)
         subject = item.nodeid if phase == "call" else f"The {phase} of {item.nodeid}"
         self.set_limit({"seconds": seconds, "report": str(report),
+                        "is_worker": hasattr(self.config, "workerinput"),
                         "failure": f"{subject} ran for more than {seconds:g} s"})
         yield
         self.set_limit(None)

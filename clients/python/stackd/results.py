@@ -57,6 +57,11 @@ class _Thread(TypedDict):
 
 class Thread(_Thread, total=False):
     name: str
+    waitsFor: dict[str, Any]
+    signal: str
+    faultAddress: str
+    tids: list[int]
+    others: list[dict[str, Any]]
     waitsFor: Wait
     tids: list[int]
     others: list[dict[str, Any]]
@@ -71,6 +76,7 @@ class _Stacks(TypedDict):
 class Stacks(_Stacks, total=False):
     name: str
     deadlocks: list[dict[str, Any]]
+    warnings: list[str]
 
 
 class _Event(TypedDict):
@@ -83,4 +89,5 @@ class Event(_Event, total=False):
     tid: int
     signal: str
     exitCode: int
+    function: str
     function: str

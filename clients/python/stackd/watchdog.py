@@ -4,13 +4,16 @@ It runs as a script. Each line of its input replaces the last: a test's limit, o
 
 import contextlib
 import json
+import math
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 INTERRUPT = signal.SIGRTMAX - 3  # SIGALRM and SIGUSR1 belong to tests, and to other plugins.
 INTERRUPT_COUNT = 2  # The second is for clean-up that hangs in its turn.
@@ -21,39 +24,52 @@ DUMP_SECONDS = 120
 class Watchdog:
     def __init__(self, pid: int, python_stacks: int, dump_command: list[str]) -> None:
         self.pid = pid
-        self.pidfd = os.pidfd_open(pid)
+        self.stat = os.open(f"/proc/{pid}/stat", os.O_RDONLY)  # Some Pythons have no pidfd_open.
         self.python_stacks = python_stacks
         self.dump_command = dump_command
 
-    def hears_within(self, seconds: Optional[float]) -> bool:
-        ready = select.select([0, self.pidfd], [], [], seconds)[0]
-        if self.pidfd in ready:
+    def leave_if_it_has_ended(self) -> None:
+        """The end of the input is not enough, as a forked child may hold it open."""
+        if os.pread(self.stat, 4096, 0).rpartition(b") ")[2].startswith(b"Z"):
             sys.exit()
-        return bool(ready)
 
-    def dump(self, *options: str, messages: int = subprocess.STDOUT) -> bytes:
+    def hears_within(self, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            has_heard = bool(select.select([0], [], [], min(left, 1))[0])
+            self.leave_if_it_has_ended()
+            if has_heard or not left:
+                return has_heard
+
+    def dump(self, *options: str) -> tuple[bytes, bytes]:
+        """Its output, and its messages."""
         try:
-            return subprocess.run([*self.dump_command, *options, "--tree", str(self.pid)],
-                                  stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=messages,
-                                  timeout=DUMP_SECONDS).stdout
+            done = subprocess.run([*self.dump_command, *options, "--tree", str(self.pid)],
+                                  stdin=subprocess.DEVNULL, capture_output=True,
+                                  timeout=DUMP_SECONDS)
         except (OSError, subprocess.TimeoutExpired) as error:
-            return f"{error}\n".encode()
+            return b"", f"{error}\n".encode()
+        return done.stdout, done.stderr
 
     def time_out(self, limit: Any) -> None:
         report = Path(limit["report"])
-        stacks = self.dump()
+        stacks = b"\n".join(self.dump())
         if self.hears_within(0):
             return
         report.write_bytes(stacks)
         for _ in range(INTERRUPT_COUNT):
-            os.ftruncate(self.python_stacks, 0)
-            signal.pidfd_send_signal(self.pidfd, INTERRUPT)
+            os.ftruncate(self.python_stacks, os.lseek(self.python_stacks, 0, os.SEEK_SET))
+            os.kill(self.pid, INTERRUPT)
             if self.hears_within(GRACE_SECONDS):
                 return
         last_words = b"\n".join([
             f"{limit['failure']}, and cannot be interrupted, so its process is killed.\n".encode(),
             os.pread(self.python_stacks, 1 << 20, 0), stacks])
-        report.write_bytes(last_words)
+        if limit["is_worker"]:
+            report.write_bytes(last_words)
+        else:
+            shutil.rmtree(report.parent)
         with contextlib.suppress(OSError):
             sys.stderr.buffer.write(b"\n\n" + last_words)
             sys.stderr.flush()
@@ -61,13 +77,13 @@ class Watchdog:
 
     def kill_tree(self) -> None:
         """A child that stayed would keep a CI job's output open."""
-        tree = self.dump("--json", "--symbols=none", "--max-frames=1", messages=subprocess.DEVNULL)
+        tree = self.dump("--json", "--symbols=none", "--max-frames=1")[0]
         with contextlib.suppress(ValueError):
             for process in reversed(json.loads(tree)["processes"]):
                 with contextlib.suppress(OSError):
                     os.kill(process["pid"], signal.SIGKILL)
-        with contextlib.suppress(ProcessLookupError):
-            signal.pidfd_send_signal(self.pidfd, signal.SIGKILL)
+        self.leave_if_it_has_ended()
+        os.kill(self.pid, signal.SIGKILL)
 
     def watch(self) -> None:
         limit = None
@@ -75,7 +91,7 @@ class Watchdog:
             while True:
                 if limit and not self.hears_within(limit["seconds"]):
                     self.time_out(limit)
-                self.hears_within(None)
+                self.hears_within(math.inf)
                 if not (line := lines.readline()):
                     return
                 limit = json.loads(line)
@@ -87,7 +103,8 @@ def main() -> None:
     if child := os.fork():
         print(child, flush=True)
     else:
-        watchdog.watch()
+        with contextlib.suppress(ProcessLookupError):
+            watchdog.watch()
 
 
 if __name__ == "__main__":
