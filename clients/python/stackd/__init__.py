@@ -7,8 +7,8 @@
 
 from .client import Client, Error, Target
 from .private import allow_tracing, start
-from .results import End, Event, Frame, Stacks, Thread
+from .results import End, Event, Frame, Stacks, Thread, Wait
 from .sockets import connect
 
-__all__ = ["Client", "End", "Error", "Event", "Frame", "Stacks", "Target", "Thread",
+__all__ = ["Client", "End", "Error", "Event", "Frame", "Stacks", "Target", "Thread", "Wait",
            "allow_tracing", "connect", "start"]

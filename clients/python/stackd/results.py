@@ -57,11 +57,8 @@ class _Thread(TypedDict):
 
 class Thread(_Thread, total=False):
     name: str
-    waitsFor: dict[str, Any]
     signal: str
     faultAddress: str
-    tids: list[int]
-    others: list[dict[str, Any]]
     waitsFor: Wait
     tids: list[int]
     others: list[dict[str, Any]]
@@ -89,5 +86,4 @@ class Event(_Event, total=False):
     tid: int
     signal: str
     exitCode: int
-    function: str
     function: str
