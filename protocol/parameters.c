@@ -2,6 +2,46 @@
 
 #include <inttypes.h>
 
+#define ADDRESS_KEYWORDS                                                                           \
+    "'type':['string','integer'],'pattern':'^0[xX][0-9a-fA-F]{1,16}$','minimum':0,"                \
+    "'maximum':9007199254740991"
+
+static const struct {
+    const char *words;
+    const char *keywords; /* Of JSON Schema, with ' for ". */
+} types[] = {
+    [TYPE_BOOLEAN] = {"true or false", "'type':'boolean'"},
+    [TYPE_INTEGER] = {"an integer", "'type':'integer'"},
+    [TYPE_STRING] = {"a string", "'type':'string'"},
+    [TYPE_CHOICE] = {"one of", "'type':'string'"},
+    [TYPE_ADDRESS] = {"an address in hex, such as \"0x1a2b\"", ADDRESS_KEYWORDS},
+    [TYPE_MODULE_OR_RANGE] = {"a module's name, or a rising {\"from\", \"to\"} range of addresses",
+                              "'type':['string','object'],'required':['from','to'],"
+                              "'additionalProperties':false,"
+                              "'properties':{'from':{" ADDRESS_KEYWORDS "},'to':{" ADDRESS_KEYWORDS
+                              "}}"},
+    [TYPE_STRING_MAP] = {"an object whose values are strings",
+                         "'type':'object','additionalProperties':{'type':'string'}"},
+};
+
+/* As text, since cJSON would round the largest address. */
+char *parameter_schema(const struct parameter *parameter) {
+    GString *schema = g_string_new("{");
+    if (parameter->max_items)
+        g_string_append_printf(schema, "'type':'array','maxItems':%zu,'items':{",
+                               parameter->max_items);
+    g_string_append(schema, types[parameter->type].keywords);
+    if (parameter->type == TYPE_INTEGER)
+        g_string_append_printf(schema, ",'minimum':%" PRId64 ",'maximum':%" PRId64,
+                               parameter->minimum, parameter->maximum);
+    if (parameter->choices) {
+        g_autofree char *choices = g_strjoinv("','", (char **)parameter->choices);
+        g_string_append_printf(schema, ",'enum':['%s']", choices);
+    }
+    g_string_append(schema, parameter->max_items ? "}}" : "}");
+    return g_strdelimit(g_string_free(schema, false), "'", '"');
+}
+
 const cJSON *parameter_get(const cJSON *parameters, const char *name) {
     const cJSON *value = cJSON_GetObjectItem(parameters, name);
     return cJSON_IsNull(value) ? NULL : value;
@@ -78,17 +118,7 @@ static bool has_type(const struct parameter *parameter, const cJSON *value) {
 
 static bool refuse_type(const struct parameter *parameter, const cJSON *value,
                         struct error *error) {
-    static const char *const descriptions[] = {
-        [TYPE_BOOLEAN] = "true or false",
-        [TYPE_INTEGER] = "an integer",
-        [TYPE_STRING] = "a string",
-        [TYPE_CHOICE] = "one of",
-        [TYPE_ADDRESS] = "an address in hex, such as \"0x1a2b\"",
-        [TYPE_MODULE_OR_RANGE] =
-            "a module's name, or a rising {\"from\", \"to\"} range of addresses",
-        [TYPE_STRING_MAP] = "an object whose values are strings",
-    };
-    g_autoptr(GString) wanted = g_string_new(descriptions[parameter->type]);
+    g_autoptr(GString) wanted = g_string_new(types[parameter->type].words);
     if (parameter->type == TYPE_INTEGER)
         g_string_append_printf(wanted, " from %" PRId64 " to %" PRId64, parameter->minimum,
                                parameter->maximum);

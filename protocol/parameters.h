@@ -19,6 +19,7 @@ enum parameter_type {
 struct parameter {
     const char *name;
     enum parameter_type type;
+    const char *about; /* For rpc.discover. Every parameter has one. */
     bool is_required;
     bool is_one_of;   /* Exactly one of a method's parameters with this flag must be given. */
     size_t max_items; /* If not 0, the value is a list of the type. */
@@ -31,6 +32,9 @@ struct parameter {
 /* `tables` ends with NULL. `parameters` may be NULL. */
 bool parameters_check(const char *method, const struct parameter *const *tables,
                       const cJSON *parameters, struct error *error);
+
+/* The JSON Schema of the values that pass the check. The caller frees it. */
+char *parameter_schema(const struct parameter *parameter);
 
 /* NULL if it is absent. */
 const cJSON *parameter_get(const cJSON *parameters, const char *name);

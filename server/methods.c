@@ -1,5 +1,6 @@
 #include "server/methods.h"
 
+#include "protocol/openrpc.h"
 #include "protocol/view.h"
 
 enum {
@@ -7,57 +8,122 @@ enum {
     MAX_ADDRESSES = 500000,
 };
 
-#define ID .type = TYPE_INTEGER, .minimum = 1, .maximum = INT32_MAX
+#define ID .minimum = 1, .maximum = INT32_MAX
+#define TARGET "target", TYPE_INTEGER, "A handle from attach", ID
+#define PID                                                                                        \
+    "pid", TYPE_INTEGER, "A local process or, with a remote, one for gdbserver --multi", ID,       \
+        .is_one_of = true, .may_join = "remote"
 #define TABLE(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
-static const struct parameter target[] = {{"target", ID, .is_required = true}, {0}};
-static const struct parameter target_or_pid[] = {
-    {"target", ID, .is_one_of = true}, {"pid", ID, .is_one_of = true, .may_join = "remote"}, {0}};
+static const struct parameter target[] = {{TARGET, .is_required = true}, {0}};
+static const struct parameter target_or_pid[] = {{TARGET, .is_one_of = true}, {PID}, {0}};
 static const struct parameter target_or_path[] = {
-    {"target", ID, .is_one_of = true}, {"path", TYPE_STRING, .is_one_of = true}, {0}};
-static const struct parameter address[] = {{"address", TYPE_ADDRESS, .is_required = true}, {0}};
+    {TARGET, .is_one_of = true},
+    {"path", TYPE_STRING, "The path of an ELF file", .is_one_of = true},
+    {0}};
+static const struct parameter address[] = {{"address", TYPE_ADDRESS,
+                                            "A runtime address or, with a path, an ELF address",
+                                            .is_required = true},
+                                           {0}};
 
 static const struct method methods[] = {
-    {"hello", METHOD_STANDS_ALONE, run_hello, {TABLE({"token", TYPE_STRING})}},
-    {"stats", METHOD_STANDS_ALONE, run_stats},
+    {"hello",
+     "Greet the server",
+     "name, version, protocol and architectures",
+     METHOD_STANDS_ALONE,
+     run_hello,
+     {TABLE(
+         {"token", TYPE_STRING, "The server's token. Over TCP, this must be the first request"})}},
+    {"stats", "Count the server's clients, targets and cache use",
+     "connections, targets, requests, remoteRoundTrips and cache", METHOD_STANDS_ALONE, run_stats},
+    {"rpc.discover", "Describe the methods", "This OpenRPC document", METHOD_STANDS_ALONE,
+     run_discover},
     {"attach",
+     "Open a process, a remote or a core",
+     "target, pid, arch and state",
      METHOD_OPENS_SUBJECT,
      run_attach,
-     {TABLE({"pid", ID, .is_one_of = true, .may_join = "remote"}, {"catch", TYPE_BOOLEAN}),
+     {TABLE({PID}, {"catch", TYPE_BOOLEAN, "Stop a local process at a fatal signal"}),
       remote_parameters, core_parameter, search_parameters}},
-    {"detach", METHOD_CLOSES_SUBJECT, run_detach, {target}},
-    {"threads", METHOD_USES_SUBJECT, run_threads, {target_or_pid}},
+    {"detach",
+     "Release a target, and end its pause",
+     "An empty object",
+     METHOD_CLOSES_SUBJECT,
+     run_detach,
+     {target}},
+    {"threads",
+     "List the threads",
+     "pid, name, arch, and threads with tid, name and state",
+     METHOD_USES_SUBJECT,
+     run_threads,
+     {target_or_pid}},
     {"frames",
+     "Walk one thread's stack",
+     "tid, name, state, frames and end",
      METHOD_USES_SUBJECT,
      run_frames,
-     {target_or_pid, TABLE({"tid", ID, .is_required = true}), view_parameters, symbols_parameter,
-      search_parameters}},
+     {target_or_pid, TABLE({"tid", TYPE_INTEGER, "The thread", ID, .is_required = true}),
+      view_parameters, symbols_parameter, search_parameters}},
     {"stacks",
+     "Walk every thread's stack",
+     "pid, name, arch, threads as from frames, and any deadlocks",
      METHOD_USES_SUBJECT,
      run_stacks,
      {target_or_pid, remote_parameters, core_parameter,
-      TABLE({"consistent", TYPE_BOOLEAN}, {"group", TYPE_BOOLEAN}), view_parameters,
-      symbols_parameter, search_parameters}},
-    {"modules", METHOD_USES_SUBJECT, run_modules, {target_or_pid, search_parameters}},
-    {"pause", METHOD_USES_SUBJECT, run_pause, {target}},
-    {"resume", METHOD_USES_SUBJECT, run_resume, {target}},
+      TABLE({"consistent", TYPE_BOOLEAN, "Take all threads at one instant"},
+            {"group", TYPE_BOOLEAN, "Merge threads that have the same stack"}),
+      view_parameters, symbols_parameter, search_parameters}},
+    {"modules",
+     "List the program and its libraries",
+     "modules, with their addresses and what was found for each",
+     METHOD_USES_SUBJECT,
+     run_modules,
+     {target_or_pid, search_parameters}},
+    {"pause", "Stop every thread", "state", METHOD_USES_SUBJECT, run_pause, {target}},
+    {"resume", "End this handle's pause", "state", METHOD_USES_SUBJECT, run_resume, {target}},
     {"wait",
+     "Wait for a pause, a crash, an exit or a function",
+     "state, and any of tid, signal, exitCode and function",
      METHOD_WAITS,
      run_wait,
-     {target, TABLE({"timeoutMs", TYPE_INTEGER, .maximum = INT32_MAX}, {"function", TYPE_STRING})}},
+     {target, TABLE({"timeoutMs", TYPE_INTEGER, "How long to wait; no limit by default",
+                     .maximum = INT32_MAX},
+                    {"function", TYPE_STRING, "Also return once a thread has this on its stack"})}},
     {"readMemory",
+     "Read the target's memory",
+     "data in base64, and unreadable if memory ends part way",
      METHOD_USES_SUBJECT,
      run_read_memory,
      {target, address,
-      TABLE({"length", TYPE_INTEGER, .is_required = true, .maximum = MAX_READ_LENGTH})}},
+      TABLE({"length", TYPE_INTEGER, "How many bytes", .is_required = true,
+             .maximum = MAX_READ_LENGTH})}},
     {"symbolize",
+     "Name addresses",
+     "addresses, each with address and frames",
      METHOD_USES_SUBJECT,
      run_symbolize,
      {target_or_path,
-      TABLE({"addresses", TYPE_ADDRESS, .is_required = true, .max_items = MAX_ADDRESSES}),
+      TABLE({"addresses", TYPE_ADDRESS,
+             "Each is looked up as it is, so subtract 1 from a return address", .is_required = true,
+             .max_items = MAX_ADDRESSES}),
       symbols_parameter, search_parameters}},
-    {"explain", METHOD_USES_SUBJECT, run_explain, {target_or_path, address, search_parameters}},
+    {"explain",
+     "Give the unwind rule at an address",
+     "The rule, its range, and its source",
+     METHOD_USES_SUBJECT,
+     run_explain,
+     {target_or_path, address, search_parameters}},
 };
+
+bool run_discover(struct method_call *call, struct error *error) {
+    (void)error;
+    cJSON *document = openrpc_create();
+    for (const struct method *method = methods; method < methods + G_N_ELEMENTS(methods); method++)
+        openrpc_add_method(document, method->name, method->summary, method->result,
+                           method->parameters);
+    json_append_tree(call->out, document);
+    return true;
+}
 
 const struct method *method_find(const char *name, struct error *error) {
     for (size_t i = 0; i < G_N_ELEMENTS(methods); i++) {

@@ -24,6 +24,8 @@ enum {
 
 struct method {
     const char *name;
+    const char *summary; /* These two are for rpc.discover. */
+    const char *result;
     enum {
         METHOD_STANDS_ALONE, /* It must not block: it runs on the event loop. */
         METHOD_OPENS_SUBJECT,
@@ -37,6 +39,8 @@ struct method {
 
 const struct method *method_find(const char *name, struct error *error);
 
+/* methods.c */
+method_body run_discover;
 /* server_methods.c */
 method_body run_hello, run_stats;
 /* target_methods.c */

@@ -6,20 +6,23 @@
 #include "targets/remote/remote.h"
 
 const struct parameter search_parameters[] = {
-    {"executable", TYPE_STRING},
-    {"sysroot", TYPE_STRING},
-    {"debugDirs", TYPE_STRING, .max_items = 100},
-    {"sourceMap", TYPE_STRING_MAP},
+    {"executable", TYPE_STRING, "An unstripped copy of the program"},
+    {"sysroot", TYPE_STRING, "A directory under which to look for the target's files too"},
+    {"debugDirs", TYPE_STRING, "More directories with debug files", .max_items = 100},
+    {"sourceMap", TYPE_STRING_MAP, "Source paths under each key are shown as under its value"},
     {0},
 };
 
 const struct parameter remote_parameters[] = {
-    {"remote", TYPE_STRING, .is_one_of = true},
-    {"stubTimeoutMs", TYPE_INTEGER, .minimum = 1, .maximum = INT32_MAX},
+    {"remote", TYPE_STRING, "A stub such as gdbserver, at HOST:PORT or unix:PATH",
+     .is_one_of = true},
+    {"stubTimeoutMs", TYPE_INTEGER, "How long the stub may take over each reply; 10000 by default",
+     .minimum = 1, .maximum = INT32_MAX},
     {0},
 };
 
-const struct parameter core_parameter[] = {{"core", TYPE_STRING, .is_one_of = true}, {0}};
+const struct parameter core_parameter[] = {
+    {"core", TYPE_STRING, "The path of a core file", .is_one_of = true}, {0}};
 
 static const struct parameter *const opening_tables[] = {search_parameters, remote_parameters,
                                                          core_parameter, NULL};
