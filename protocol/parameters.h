@@ -16,7 +16,7 @@ enum parameter_type {
 };
 
 /* A table ends with a row that has no name. */
-struct parameter {
+struct parameter { // NOLINT(*.Padding): rows give the first three in this order.
     const char *name;
     enum parameter_type type;
     const char *about; /* For rpc.discover. Every parameter has one. */
