@@ -12,7 +12,8 @@ enum {
 };
 
 typedef int command(int argument_count, char **arguments);
-command command_dump, command_sample, command_run, command_serve, command_call, command_fetch;
+command command_dump, command_sample, command_run, command_serve, command_call, command_dap,
+    command_fetch;
 
 /* Prints "stackd: " and the message on stderr, as plain text whatever it holds. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);

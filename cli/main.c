@@ -13,6 +13,7 @@ static const struct {
     {"sample", command_sample, "Show where a process spends its time, as a flame graph"},
     {"serve", command_serve, "Answer JSON-RPC requests on a Unix socket or on stdio"},
     {"call", command_call, "Send one request to a server and print the result"},
+    {"dap", command_dap, "Speak the Debug Adapter Protocol, for an editor"},
     {"fetch", command_fetch, "Download a debug file from debuginfod"},
 };
 
