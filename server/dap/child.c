@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 
@@ -128,6 +129,14 @@ static char **make_environment(const cJSON *arguments, struct error *error) {
     return g_steal_pointer(&environment);
 }
 
+/* As in a debugger, a bare name is first looked for in the working directory. */
+static char *program_path(int directory, const char *name) {
+    struct stat status;
+    bool is_here = !strchr(name, '/') && fstatat(directory, name, &status, 0) == 0 &&
+                   S_ISREG(status.st_mode) && status.st_mode & S_IXUSR;
+    return g_strconcat(is_here ? "./" : "", name, NULL);
+}
+
 struct child *child_create(const cJSON *arguments, const struct rlimit *open_files,
                            struct error *error) {
     const char *cwd = json_string(arguments, "cwd");
@@ -143,7 +152,8 @@ struct child *child_create(const cJSON *arguments, const struct rlimit *open_fil
         return NULL;
     struct child *child = g_new(struct child, 1);
     *child = (struct child){-1, {{"stdout", -1}, {"stderr", -1}}, -1, -1, g_strdup(words[0])};
-    struct recipe recipe = {words[0], words, environment, open_files, directory};
+    g_autofree char *path = program_path(directory, words[0]);
+    struct recipe recipe = {path, words, environment, open_files, directory};
     if (!fork_child(child, &recipe))
         error_format(error, ERROR_SYSTEM, "cannot start a process: %s", g_strerror(errno));
     else if (start_keeper(child, error))

@@ -64,20 +64,31 @@ static void describe_process(struct adapter *adapter, bool is_local) {
     wire_event(&adapter->wire, "process", body->str);
 }
 
+/* Looks once, without a pause, so that the first pause need not wait for debug files to be read. */
+static void warm_up(struct adapter *adapter) {
+    struct error ignored;
+    GString *stacks = backend_call_for_text(adapter->backend, "stacks", "\"count\":20", &ignored);
+    if (stacks)
+        g_string_free(stacks, true);
+}
+
 bool dap_attach(struct dap_call *call, struct error *error) {
     struct adapter *adapter = call->adapter;
     g_autoptr(cJSON) parameters = cJSON_Duplicate(call->arguments, true);
     g_autoptr(cJSON) stops = cJSON_DetachItemFromObject(parameters, "stopOnEntry");
     if (!open_target(adapter, parameters, error))
         return false;
+    bool is_local = !adapter->is_core && !parameter_get(parameters, "remote");
     if (cJSON_IsTrue(stops)) {
         g_autoptr(cJSON) result = backend_call(adapter->backend, "pause", "", error);
         if (!result) {
             dap_release(adapter, false);
             return false;
         }
+    } else if (is_local) {
+        warm_up(adapter);
     }
-    describe_process(adapter, !adapter->is_core && !parameter_get(parameters, "remote"));
+    describe_process(adapter, is_local);
     /* stackd never ends a process that it did not start. */
     wire_event(&adapter->wire, "capabilities",
                "\"capabilities\":{\"supportTerminateDebuggee\":false}");

@@ -11,6 +11,7 @@ enum {
 #define COUNT .type = TYPE_INTEGER, .maximum = INT32_MAX
 #define TABLE(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order suits the table.
 struct dap_request {
     const char *command;
     enum {

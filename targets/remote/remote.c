@@ -2,6 +2,7 @@
 
 #include "targets/remote/remote_capture.h"
 #include "targets/remote/roster.h"
+#include "targets/thread_signal.h"
 
 struct remote {
     struct target target;
@@ -52,11 +53,15 @@ static void copy_roster(struct remote *remote, int tid, GArray *threads) {
         struct thread thread = g_array_index(remote->roster.threads, struct thread, i);
         bool is_bystander = status->state == THREAD_STOPPED && status->tid != thread.tid;
         thread.state = is_bystander ? THREAD_PAUSED : status->state;
+        if (thread.state == THREAD_STOPPED)
+            g_strlcpy(thread.signal, status->signal, sizeof thread.signal);
         if (thread.tid == remote->target.pid && thread.name[0])
             g_strlcpy(remote->target.name, thread.name, sizeof remote->target.name);
         if (tid == 0 || tid == thread.tid)
             g_array_append_val(threads, thread);
     }
+    if (status->state == THREAD_STOPPED)
+        thread_list_sort(threads);
     if (!remote->target.name[0] && remote->map.survey.program_path.text->len > 0) {
         g_autofree char *name = g_path_get_basename(remote->map.survey.program_path.text->str);
         g_strlcpy(remote->target.name, name, sizeof remote->target.name);

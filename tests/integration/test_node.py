@@ -21,7 +21,7 @@ def files(build, tmp_path_factory):
         cut_core = kernel_core(program)
     os.truncate(cut_core, cut_core.stat().st_size // 2)
     return {"stackd": STACKD, "crashing": crashing, "core": core, "cutCore": cut_core,
-            "parked": build("parked.c"),
+            "parked": build("parked.c"), "sanitized": build("crashing.c", "-fsanitize=address"),
             "tableless": build("parked.c", "-g0", "-fno-asynchronous-unwind-tables")}
 
 

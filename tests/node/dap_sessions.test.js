@@ -84,11 +84,11 @@ test('a launched program that is spared can go on writing', async (t) => {
 });
 
 test('a program gets its arguments, directory and environment, and nothing of the adapter', async (t) => {
-  const script = 'printf "%s|" "$0" "$1" "$PWD" "$WORD"; cat; ulimit -n; grep SigIgn /proc/self/status; ls -1 /proc/$$/fd; exit 7';
+  const script = 'printf "%s|" "$0" "$1" "$PWD" "$WORD"; cat; ulimit -n; grep -E "Sig(Blk|Ign)" /proc/self/status; ls -1 /proc/$$/fd; exit 7';
   const editor = new Editor(t, ['prlimit', '--nofile=300:', given.stackd, 'dap']);
   await editor.begin('launch', { program: 'bash', args: ['-c', script, 'a "b"', '$é'], cwd: given.directory, env: { WORD: 'x y' } });
   assert.deepEqual(await editor.next('exited'), { exitCode: 7 });
-  assert.equal(editor.output('stdout'), `a "b"|$é|${given.directory}|x y|300\nSigIgn:\t0000000000000000\n0\n1\n2\n`);
+  assert.equal(editor.output('stdout'), `a "b"|$é|${given.directory}|x y|300\nSigBlk:\t0000000000000000\nSigIgn:\t0000000000000000\n0\n1\n2\n`);
   await editor.next('terminated');
   assert.deepEqual(await editor.ask('threads'), { threads: [] });
 });
@@ -102,7 +102,9 @@ test('all output comes before the exit, as whole characters', async (t) => {
 });
 
 test('a launched program stops at its crash, with its output so far', async (t) => {
-  const editor = await launch(t, { program: given.crashing, args: ['ids', 'fault'], env: { WORD: 'last' } });
+  const editor = await launch(t, {
+    program: 'crashing', cwd: path.dirname(given.crashing), args: ['ids', 'fault'], env: { WORD: 'last' },
+  });
   const { threadId, description } = await expectFault(editor);
   assert.equal(description, 'SIGSEGV at address 0x1234');
   assert.match(editor.output('stdout'), / last\n$/);
@@ -129,6 +131,39 @@ test('without catch, a process is traced only while it is paused', async (t) => 
   await editor.pause();
   program.kill('SIGKILL');
   await editor.next('terminated');
+});
+
+test('a program that cannot be traced still pauses, and its exit is told', async (t) => {
+  const editor = await launch(t, { program: given.sanitized, args: ['deadlock'] });
+  await until(() => editor.output('stdout').includes('hung'), 'it to hang');
+  await editor.pause();
+  assert((await editor.frames(editor.pid)).some((frame) => frame.name === 'main'));
+  await editor.continueRequest({ threadId: editor.pid });
+  process.kill(editor.pid, 'SIGTERM');
+  assert.deepEqual(await editor.next('exited'), { exitCode: 143 });
+});
+
+test('a process that a signal has stopped is shown, and left stopped', async (t) => {
+  const program = await start(t, given.crashing);
+  program.kill('SIGSTOP');
+  await until(() => status(program.pid, 'State') === 'T', 'it to stop');
+  const editor = await attach(t, { pid: program.pid });
+  assert.equal((await editor.pause()).reason, 'pause');
+  assert((await editor.frames(program.pid)).some((frame) => frame.name === 'main'));
+  await editor.disconnectRequest({});
+  await until(() => status(program.pid, 'State') === 'T', 'it to be left stopped');
+});
+
+test('a pause that races with a crash never hides it', async (t) => {
+  for (let round = 0; round < 8; round++) {
+    const program = await start(t, given.crashing);
+    const editor = await attach(t, { pid: program.pid });
+    program.stdin.write('fault\n');
+    while ((await editor.pause()).reason !== 'exception') {
+      await editor.continueRequest({ threadId: program.pid });
+    }
+    assert.equal((await editor.frames(program.pid))[0].name, 'fault');
+  }
 });
 
 test('a core opens at its crash, and cannot continue', async (t) => {

@@ -130,7 +130,7 @@ test('a signal trampoline is marked', async (t) => {
 
 test('modules are those of the maps file, and memory is read up to a hole', async (t) => {
   const { editor, pid, tid } = await pausedWorker(t, given.parked, 2);
-  const regions = fs.readFileSync(`/proc/${pid}/maps`, 'utf8').trim().split('\n').map((line) => line.split(/[- ]+/));
+  const regions = fs.readFileSync(`/proc/${pid}/maps`, 'utf8').trim().split('\n').map((line) => line.replace('-', ' ').split(/ +/));
   const { modules, totalModules } = await editor.ask('modules');
   const { moduleId } = named(await editor.frames(tid), 'park');
   const program = modules.find((module) => module.id === moduleId);
