@@ -146,6 +146,9 @@ static void account_for_the_rest(struct sampling *sampling) {
     const char *name = sampling->subject.target->name;
     profile_add_note(&sampling->profile, name, "[kernel]", totals.kernel_count);
     profile_add_note(&sampling->profile, name, "[lost]", totals.lost_count);
+    profile_add_note(&sampling->profile, name, "[not sampled]", totals.missed_count);
+    if (totals.missed_count > 0)
+        complain("some threads ran too briefly to be sampled; try a higher --rate");
     if (totals.lost_count > 0)
         complain("%" PRIu64 " samples were lost; try a lower --rate", totals.lost_count);
 }

@@ -12,6 +12,7 @@ enum {
     STAT_FIELD_STATE = 3, /* Numbered as in proc(5). */
     STAT_FIELD_PARENT = 4,
     STAT_FIELD_FLAGS = 9,
+    STAT_FIELD_USER_TIME = 14,
     STAT_FIELD_KERNEL_TIME = 15,
     STAT_FIELD_START_TIME = 22,
     FLAG_EXITING = 0x4, /* Set before the thread gives up its memory, and then becomes a zombie. */
@@ -71,6 +72,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
             uint64_t flags = strtoull(field, NULL, 10);
             stat->is_kernel_thread = flags & FLAG_KERNEL_THREAD;
             stat->state = flags & FLAG_EXITING ? THREAD_EXITED : stat->state;
+        } else if (number == STAT_FIELD_USER_TIME) {
+            stat->user_ticks = strtoull(field, NULL, 10);
         } else if (number == STAT_FIELD_KERNEL_TIME) {
             stat->kernel_ticks = strtoull(field, NULL, 10);
         } else if (number == STAT_FIELD_START_TIME) {
@@ -95,11 +98,8 @@ bool procfs_read_stat(int process, int tid, struct task_stat *stat) {
     return read_stat_at(process, path, stat);
 }
 
-bool procfs_read_kernel_ticks(int process, uint64_t *ticks) {
-    struct task_stat stat = {0};
-    bool ok = read_stat_at(process, "stat", &stat);
-    *ticks = stat.kernel_ticks;
-    return ok;
+bool procfs_read_process_stat(int process, struct task_stat *stat) {
+    return read_stat_at(process, "stat", stat);
 }
 
 size_t procfs_count_threads(int process) {

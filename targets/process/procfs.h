@@ -9,6 +9,7 @@ struct task_stat {
     enum thread_state state;
     bool is_kernel_thread;
     int parent;
+    uint64_t user_ticks;
     uint64_t kernel_ticks;
     uint64_t start_ticks;
 };
@@ -28,8 +29,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat);
 /* False if the thread has gone. */
 bool procfs_read_stat(int process, int tid, struct task_stat *stat);
 
-/* The time that all threads, past and present, have spent in the kernel. */
-bool procfs_read_kernel_ticks(int process, uint64_t *ticks);
+/* Its times are those of all threads, past and present. */
+bool procfs_read_process_stat(int process, struct task_stat *stat);
 
 /* Counts a leader that has exited, too. 0 if the process has gone. */
 size_t procfs_count_threads(int process);

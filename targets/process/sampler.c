@@ -8,8 +8,10 @@ struct sampler {
     struct perf_events *events;
     const struct arch *arch;
     int rate;
-    uint64_t first_kernel_ticks;
-    struct sampler_totals totals;
+    uint64_t taken_count;
+    uint64_t lost_count;
+    struct task_stat first;
+    struct task_stat latest;
 };
 
 struct sample_reader {
@@ -75,7 +77,8 @@ static void walk_sample(struct target *target, const struct perf_sample *sample,
 struct sampler *sampler_create(struct target *target, int rate, struct error *error) {
     struct process *process = (struct process *)target;
     struct sampler sampler = {perf_events_create(process, rate, error), target->arch, rate};
-    procfs_read_kernel_ticks(process->directory, &sampler.first_kernel_ticks);
+    procfs_read_process_stat(process->directory, &sampler.first);
+    sampler.latest = sampler.first;
     return sampler.events ? g_memdup2(&sampler, sizeof sampler) : NULL;
 }
 
@@ -105,7 +108,7 @@ bool sampler_take(struct sampler *sampler, struct target *target, const struct w
         return process_explain_loss(process, error);
     if (!follow_exec(sampler, process, error))
         return false;
-    g_autoptr(GPtrArray) samples = perf_events_take(sampler->events, &sampler->totals.lost_count);
+    g_autoptr(GPtrArray) samples = perf_events_take(sampler->events, &sampler->lost_count);
     for (size_t i = 0; i < samples->len && target->arch == sampler->arch; i++) {
         const struct perf_sample *sample = samples->pdata[i];
         if (!sample->registers.known) {
@@ -119,14 +122,26 @@ bool sampler_take(struct sampler *sampler, struct target *target, const struct w
         walk_sample(target, sample, walk, &thread.stack);
         g_array_append_val(threads, thread);
     }
-    uint64_t ticks;
-    if (perf_events_omit_kernel(sampler->events) &&
-        procfs_read_kernel_ticks(process->directory, &ticks))
-        sampler->totals.kernel_count =
-            (ticks - sampler->first_kernel_ticks) * sampler->rate / sysconf(_SC_CLK_TCK);
+    sampler->taken_count += samples->len;
+    procfs_read_process_stat(process->directory, &sampler->latest);
     return true;
 }
 
+static int64_t samples_in(const struct sampler *sampler, uint64_t ticks) {
+    return (int64_t)ticks * sampler->rate / sysconf(_SC_CLK_TCK);
+}
+
 struct sampler_totals sampler_totals(const struct sampler *sampler) {
-    return sampler->totals;
+    uint64_t kernel_ticks = sampler->latest.kernel_ticks - sampler->first.kernel_ticks;
+    int64_t due =
+        samples_in(sampler, sampler->latest.user_ticks - sampler->first.user_ticks + kernel_ticks);
+    struct sampler_totals totals = {sampler->lost_count};
+    if (perf_events_omit_kernel(sampler->events))
+        totals.kernel_count = samples_in(sampler, kernel_ticks);
+    int64_t missed =
+        due - (int64_t)(sampler->taken_count + totals.lost_count + totals.kernel_count);
+    /* The process's times are only so exact. */
+    if (missed > due / 20 + samples_in(sampler, 2) + 2)
+        totals.missed_count = missed;
+    return totals;
 }

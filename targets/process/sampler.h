@@ -9,6 +9,7 @@ struct sampler;
 struct sampler_totals {
     uint64_t lost_count;   /* Samples that there was no room for. */
     uint64_t kernel_count; /* Those that fell in the kernel, if the user may not take such. */
+    uint64_t missed_count; /* What else the time is worth: that of threads too brief to sample. */
 };
 
 /* `target` must be a live process. Each thread gives `rate` samples for each second that it runs.

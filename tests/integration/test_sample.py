@@ -125,6 +125,12 @@ def test_a_stack_too_deep_to_copy_says_so(busy, watched):
     assert ("deep", "[truncated]", "deep", "work", "major", "spin") in stacks
 
 
+def test_the_time_of_threads_too_brief_to_sample_still_counts(busy, watched):
+    pid = busy("churn").pid
+    stacks = finish_after_work(watched(pid, "--running"), pid, 0.4)
+    assert count(stacks) >= 30
+
+
 def test_large_writes_are_never_cut_short(busy, watched):
     program = busy("write")
     stacks = finish_after_work(watched(program.pid, "--rate", 1000), program.pid, 1)

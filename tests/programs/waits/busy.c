@@ -2,6 +2,7 @@
  *
  *   work      spends three quarters of its time in `major`, and the rest in `minor`
  *   calls     makes calls that do nearly nothing, so that it is mostly in prologues and epilogues
+ *   churn     starts one brief thread after another
  *   deep      spins under more stack than the kernel copies
  *   kernel    reads /dev/zero
  *   write     writes large blocks to a pipe, and ends the program if one is cut short
@@ -46,6 +47,17 @@ static NOINLINE void *work(void *unused) {
 static NOINLINE void *calls(void *unused) {
     while (forever)
         spin(0);
+    return unused;
+}
+
+static void *brief(void *unused) {
+    major();
+    return unused;
+}
+
+static void *churn(void *unused) {
+    while (forever)
+        pthread_join(start_thread_named("brief", brief, NULL), NULL);
     return unused;
 }
 
@@ -102,9 +114,9 @@ static void start(const char *name) {
     static const struct {
         const char *name;
         void *(*body)(void *);
-    } bodies[] = {{"work", work},      {"calls", calls},        {"deep", deep},
-                  {"kernel", kernel},  {"write", write_blocks}, {"odd", odd_outer},
-                  {"sleep", sleep_now}};
+    } bodies[] = {{"work", work},     {"calls", calls},    {"churn", churn},
+                  {"deep", deep},     {"kernel", kernel},  {"write", write_blocks},
+                  {"odd", odd_outer}, {"sleep", sleep_now}};
     for (size_t i = 0; i < sizeof bodies / sizeof *bodies; i++) {
         if (strcmp(name, bodies[i].name) == 0)
             start_thread_named(name, bodies[i].body, NULL);
