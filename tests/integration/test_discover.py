@@ -1,10 +1,11 @@
 """`rpc.discover`: the document is complete, and says what the server really checks."""
 
+import json
 import re
 
 import jsonschema
 import pytest
-from harness import RpcError
+from harness import ROOT, RpcError, run
 
 SAMPLES = [True, -1, 0, 1, 1.5, 2**24, 2**24 + 1, 2**31 - 1, 2**31, 2**53 - 1, 2**53, "", "text",
            "0x1f", "0X1F", "0x", "0x" + "f" * 16, "0x" + "f" * 17, "1f", "names", "cfi", {},
@@ -36,6 +37,19 @@ def test_every_method_and_parameter_is_there_and_described(client, methods):
         assert required == sorted(required, reverse=True)
         if any(required):
             assert f'needs "{method["params"][0]["name"]}"' in complaint(client, method["name"])
+
+
+def test_the_document_passes_the_published_meta_schema(client):
+    openrpc, schemas = json.loads(run(
+        "node", "-p", "JSON.stringify([require('@open-rpc/meta-schema').openrpcDocument,"
+        "require('@json-schema-tools/meta-schema').jsonSchema])", cwd=ROOT / "tests" / "node"))
+    store = {address: schemas for address in (schemas["$id"], schemas["$id"].rstrip("/"))}
+    resolver = jsonschema.RefResolver.from_schema(openrpc, store=store, handlers={"https": None})
+    validator = jsonschema.Draft7Validator(openrpc, resolver=resolver)
+    document = client.call("rpc.discover")
+    validator.validate(document)
+    document["methods"][0]["params"][0]["schema"]["type"] = "text"
+    assert not validator.is_valid(document)
 
 
 def test_each_schema_accepts_just_what_the_server_does(client, methods):
