@@ -35,10 +35,16 @@ def run(*command: Word, **options: Any) -> str:
     return str(done.stdout)
 
 
+def with_kernel_headers(compiler: str, flags: Sequence[Word]) -> list[Word]:
+    """gcc-multilib would link them for -m32, but cannot be installed beside cross compilers."""
+    is_i386 = "-m32" in flags and "-linux-" not in compiler
+    return [*flags, *["-idirafter", "/usr/include/x86_64-linux-gnu"] * is_i386]
+
+
 def compile_program(source: Word, output: Path, *flags: Word, compiler: str = "gcc") -> Path:
     """Builds a file from tests/programs, with -O2 -g unless `flags` say otherwise."""
     run(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", PROGRAMS / str(source), "-o", output,
-        *flags)
+        *with_kernel_headers(compiler, flags))
     return output
 
 

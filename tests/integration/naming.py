@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, run, thread_states, wait_until
+from harness import PROGRAMS, run, thread_states, wait_until, with_kernel_headers
 
 SOURCES = PROGRAMS / "names"
 BUILD_ID = "-Wl,--build-id"
@@ -73,8 +73,8 @@ class View:
 
 def compile_objects(directory, *flags, compiler="gcc", sources=("chain_main.c", "chain.c")):
     directory.mkdir(parents=True, exist_ok=True)
-    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-c", *flags, *[SOURCES / name for name in sources],
-        cwd=directory)
+    run(compiler, "-O2", "-g", "-D_GNU_SOURCE", "-c", *with_kernel_headers(compiler, flags),
+        *[SOURCES / name for name in sources], cwd=directory)
     return [directory / Path(name).with_suffix(".o") for name in sources]
 
 
