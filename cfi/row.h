@@ -33,6 +33,7 @@ struct cfi_rule {
 enum cfi_source {
     CFI_SOURCE_EH_FRAME,
     CFI_SOURCE_DEBUG_FRAME,
+    CFI_SOURCE_EHABI, /* Such a row may span several functions, and holds only in their bodies. */
     CFI_SOURCE_ANALYSIS,
     CFI_SOURCE_SIGNAL,
 };

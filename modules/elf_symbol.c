@@ -74,3 +74,17 @@ struct elf_symbol elf_symbol_at(const struct elf_symbol_table *table, uint64_t i
     }
     return symbol;
 }
+
+uint64_t elf_code_address(const struct elf_image *image, uint64_t function_address) {
+    const struct elf_section *descriptors =
+        image->machine == EM_PPC64 ? elf_image_section(image, ".opd") : NULL;
+    if (!descriptors || function_address - descriptors->elf_address >= descriptors->size)
+        return function_address;
+    struct cursor descriptor = cursor_at(elf_image_view(image, function_address), 0, image->format);
+    return cursor_word(&descriptor);
+}
+
+uint64_t elf_code_start(const struct elf_image *image, uint64_t function_address) {
+    uint64_t address = elf_code_address(image, function_address);
+    return image->machine == EM_ARM ? address - address % 2 : address;
+}

@@ -226,6 +226,7 @@ void module_report_init(struct module_report *report, struct module *module,
     SCOPED_LOCK(&module->rows_lock);
     struct unwind_tables *tables = &store_of(module)->tables;
     report->has_eh_frame = tables->eh_frame != NULL;
+    report->has_ehabi = tables->ehabi.index.size > 0;
     report->has_debug_frame = unwind_tables_have_debug_frame(tables);
     faults_add_all(&report->names.faults, &tables->faults);
     measure_rows(module);

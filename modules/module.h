@@ -21,6 +21,7 @@ struct module_counters {
 struct module_report {
     bool has_eh_frame;
     bool has_debug_frame;
+    bool has_ehabi;
     struct name_report names;
 };
 

@@ -20,7 +20,7 @@ static bool search_relocations(const struct elf_image *image, const struct elf_s
         if (index != 0)
             target->name = bytes_string(table.strings, symbol.name_offset);
         if (symbol.section_index != SHN_UNDEF)
-            target->definition_address = symbol.value;
+            target->definition_address = elf_code_address(image, symbol.value);
         return true;
     }
     return false;

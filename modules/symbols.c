@@ -29,8 +29,9 @@ static void add_label(struct symbols *symbols, const struct elf_image *image,
                         value);
 }
 
+/* `image` has the table, and `program` the code and data. */
 static void add_table(struct symbols *symbols, const struct elf_image *image,
-                      enum table_kind kind) {
+                      const struct elf_image *program, enum table_kind kind) {
     const struct elf_symbol_table *table = &symbols->tables[kind];
     for (size_t i = 1; i < table->count; i++) {
         struct elf_symbol symbol = elf_symbol_at(table, i);
@@ -39,6 +40,8 @@ static void add_table(struct symbols *symbols, const struct elf_image *image,
             (!is_function && symbol.type != STT_NOTYPE))
             continue;
         uint64_t value = i * TABLE_KINDS + kind;
+        if (is_function)
+            symbol.value = elf_code_start(program, symbol.value);
         if (symbol.size == 0)
             add_label(symbols, image, &symbol, value);
         else if (is_function || elf_image_is_code(image, symbol.value))
@@ -49,10 +52,10 @@ static void add_table(struct symbols *symbols, const struct elf_image *image,
 struct symbols *symbols_create(const struct elf_image *image, const struct elf_image *full) {
     struct symbols *symbols = g_new0(struct symbols, 1);
     symbols->tables[TABLE_DYNAMIC] = elf_dynamic_symbols(image);
-    add_table(symbols, image, TABLE_DYNAMIC);
+    add_table(symbols, image, image, TABLE_DYNAMIC);
     if (full) {
         symbols->tables[TABLE_FULL] = elf_full_symbols(full);
-        add_table(symbols, full, TABLE_FULL);
+        add_table(symbols, full, image, TABLE_FULL);
     }
     range_index_sort(&symbols->sized);
     range_index_sort(&symbols->labels);

@@ -63,9 +63,20 @@ static bool open_debug_frame(struct unwind_tables *tables, const struct elf_imag
     return true;
 }
 
+static void open_ehabi(struct unwind_tables *tables) {
+    const struct elf_image *image = tables->image;
+    const struct elf_segment *index =
+        image->machine == EM_ARM ? elf_image_segment_of_type(image, PT_ARM_EXIDX) : NULL;
+    if (index)
+        tables->ehabi = (struct ehabi_table){
+            bytes_slice(elf_image_view(image, index->elf_address), 0, index->file_size),
+            index->elf_address, image->format, &tables->image_reader};
+}
+
 void unwind_tables_init(struct unwind_tables *tables, const struct elf_image *image) {
     *tables = (struct unwind_tables){.image = image, .image_reader = {read_image}};
     open_eh_frame(tables);
+    open_ehabi(tables);
 }
 
 void unwind_tables_deinit(struct unwind_tables *tables) {
@@ -85,7 +96,8 @@ bool unwind_tables_have_debug_frame(struct unwind_tables *tables) {
 bool unwind_tables_find(struct unwind_tables *tables, uint64_t elf_address, struct cfi_row *row) {
     return (tables->eh_frame && cfi_table_find(tables->eh_frame, elf_address, row)) ||
            (unwind_tables_have_debug_frame(tables) &&
-            cfi_table_find(tables->debug_frame, elf_address, row));
+            cfi_table_find(tables->debug_frame, elf_address, row)) ||
+           ehabi_find(&tables->ehabi, elf_address, row);
 }
 
 bool unwind_tables_adopt(struct unwind_tables *tables, const struct elf_image *debug_image) {

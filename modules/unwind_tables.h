@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "cfi/ehabi.h"
 #include "cfi/table.h"
 #include "modules/debug_section.h"
 #include "modules/faults.h"
@@ -11,6 +12,7 @@ struct unwind_tables {
     struct reader image_reader;
     struct cfi_table *eh_frame;
     struct cfi_table *debug_frame;
+    struct ehabi_table ehabi;
     bool opened_debug_frame;
     struct section_contents debug_frame_contents;
     struct faults faults;
@@ -19,7 +21,8 @@ struct unwind_tables {
 void unwind_tables_init(struct unwind_tables *tables, const struct elf_image *image);
 void unwind_tables_deinit(struct unwind_tables *tables);
 
-/* .eh_frame first, then .debug_frame. The row's expressions last as long as the tables. */
+/* .eh_frame first, then .debug_frame, then EHABI. The row's expressions last as long as the tables.
+ */
 bool unwind_tables_find(struct unwind_tables *tables, uint64_t elf_address, struct cfi_row *row);
 
 bool unwind_tables_have_debug_frame(struct unwind_tables *tables);

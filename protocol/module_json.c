@@ -38,6 +38,7 @@ cJSON *module_json(const struct mapping *mapping, const struct module_report *re
     cJSON *tables = cJSON_AddArrayToObject(object, "tables");
     add_word_if(tables, report->has_eh_frame, "ehFrame");
     add_word_if(tables, report->has_debug_frame, "debugFrame");
+    add_word_if(tables, report->has_ehabi, "ehabi");
     const struct name_report *names = &report->names;
     cJSON *symbols = cJSON_AddArrayToObject(object, "symbols");
     add_word_if(symbols, names->has_dynamic_symbols, "dynsym");
@@ -90,7 +91,7 @@ static void add_rule(cJSON *object, const char *key, const struct cfi_rule *rule
 
 void json_add_row(cJSON *object, const struct cfi_row *row, const struct arch *arch,
                   uint64_t load_bias) {
-    static const char *const sources[] = {"ehFrame", "debugFrame", "analysis", "signal"};
+    static const char *const sources[] = {"ehFrame", "debugFrame", "ehabi", "analysis", "signal"};
     cJSON_AddStringToObject(object, "source", sources[row->source]);
     json_add_address(object, "from", load_bias + row->start);
     json_add_address(object, "to", load_bias + row->end);

@@ -108,8 +108,8 @@ static void append_facts(GString *out, const struct thread *thread) {
 }
 
 static void append_stack(struct writer writer, const struct thread *thread) {
-    static const char *const reasons[] = {"outermost", "limit",  "stopAt",     "unreadable",
-                                          "cycle",     "noRule", "unavailable"};
+    static const char *const reasons[] = {"outermost", "limit",  "stopAt",      "unreadable",
+                                          "cycle",     "noRule", "unavailable", "unflushed"};
     GString *out = writer.out;
     g_string_append(out, ",\"frames\":[");
     enum end_reason reason = append_frames(&writer, &thread->stack);

@@ -86,6 +86,7 @@ char *stack_end_text(const cJSON *end) {
         {"unreadable", "the stack ends early: cannot read the memory at ", "address"},
         {"cycle", "the stack ends early: the next frame would repeat an earlier one", ""},
         {"noRule", "the stack ends early: no way to find the caller of the last frame", ""},
+        {"unflushed", "the stack ends early: the stub has not flushed the register windows", ""},
         {"unavailable", "no stack: ", "message"},
     };
     for (size_t i = 0; i < G_N_ELEMENTS(endings); i++) {

@@ -56,6 +56,14 @@ class Network:
     def lldb_server(self, pid: int) -> str:
         return self.listen(LLDB_SERVER, "gdbserver", "127.0.0.1:{port}", "--attach", pid)[0]
 
+    def qemu(self, socket: Path, *command: Word, **options: Any) -> Program:
+        """`command` is an emulator's. Returns once it listens on the socket."""
+        program = self.start("prlimit", "--core=0", command[0], "-g", socket, *command[1:], **options)
+        table = Path(f"/proc/{self.holder.pid}/net/unix")
+        wait_until(lambda: any("00010000 0001 01" in line and line.endswith(str(socket))
+                               for line in table.read_text().splitlines()), "qemu to listen")
+        return program
+
     def relay(self, address: str, latency_ms: int) -> tuple[str, Program]:
         """As each connection ends, the relay prints how many round trips it saw."""
         return self.listen(sys.executable, ROOT / "tests" / "relay.py", "{port}",

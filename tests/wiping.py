@@ -17,15 +17,18 @@ def wipe(source: Path, copy: Path, hide_exports: bool = False) -> Path:
     `hide_exports`, its dynamic symbols name no code either, and it can no longer be loaded."""
     data = bytearray(source.read_bytes())
     wide = data[4] == 2
-    table, = struct.unpack_from("<Q" if wide else "<I", data, 40 if wide else 32)
-    entry_size, count, names_index = struct.unpack_from("<3H", data, 58 if wide else 46)
-    layout = "<IIQQQQ" if wide else "<6I"
+    order = ">" if data[5] == 2 else "<"
+    table, = struct.unpack_from(order + ("Q" if wide else "I"), data, 40 if wide else 32)
+    entry_size, count, names_index = struct.unpack_from(order + "3H", data, 58 if wide else 46)
+    layout = order + ("IIQQQQ" if wide else "6I")
     headers = [struct.unpack_from(layout, data, table + i * entry_size) for i in range(count)]
     names = headers[names_index][4]
     for index, (name_offset, kind, _, _, offset, size) in enumerate(headers):
         name = data[names + name_offset:data.index(0, names + name_offset)]
         if name in TABLES:
             data[offset:offset + size] = bytes(size)
+        if name == b".ARM.exidx":  # Zeros would point each entry at itself; this is "cannot unwind".
+            data[offset:offset + size] = struct.pack("<2I", 0, 1) * (size // 8)
         if name == b".note.gnu.build-id":
             data[offset + size - 1] ^= 0xff
         if kind == SHT_SYMTAB or name.startswith((b".debug_", b".zdebug_", b".gnu_debug")):

@@ -39,8 +39,8 @@ struct bytes code_view(const struct code *code, uint64_t address) {
 void code_decode_or_skip(const struct code *code, uint64_t address,
                          struct instruction *instruction) {
     if (!code_decode(code, address, instruction))
-        *instruction =
-            (struct instruction){address, .size = 1, .flow = FLOW_TRAP, .is_padding = true};
+        *instruction = (struct instruction){address, .size = code->arch->instruction_alignment,
+                                            .flow = FLOW_TRAP, .is_padding = true};
 }
 
 static bool is_call_before(const struct code *code, uint64_t end, size_t size,

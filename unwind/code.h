@@ -2,7 +2,8 @@
  *
  * A module's code is read from its image and addressed as its file numbers it, so its notes serve
  * every target. JIT code is read from the target, at its runtime addresses, and its notes last
- * only as long as the bytes stay the same. */
+ * only as long as the bytes stay the same. Where there are two instruction sets, a code address
+ * has the mode in bit 0. */
 #pragma once
 
 #include "modules/address_map.h"
@@ -45,13 +46,24 @@ static inline bool code_decode(const struct code *code, uint64_t address,
 }
 
 /* For reading code in a line from an arbitrary address: bytes that are no instruction come back as
- * one byte of padding. Such a reading is nearly always in step after CODE_RUN_UP bytes. */
+ * the shortest padding. Such a reading is nearly always in step after CODE_RUN_UP bytes. */
 void code_decode_or_skip(const struct code *code, uint64_t address,
                          struct instruction *instruction);
 
 enum {
     CODE_RUN_UP = 64
 };
+
+/* `address`, for the same instruction set as `other`. */
+static inline uint64_t code_in_mode(const struct code *code, uint64_t address, uint64_t other) {
+    uint64_t mask = arch_mode_mask(code->arch);
+    return (address & ~mask) | (other & mask);
+}
+
+/* Where to start such a reading: `distance` before the address, but not below zero. */
+static inline uint64_t code_before(const struct code *code, uint64_t address, uint64_t distance) {
+    return code_in_mode(code, address - MIN(address, distance), address);
+}
 
 /* Finds a call that ends just before `return_address`. */
 bool code_find_call(const struct code *code, uint64_t return_address, struct instruction *call);

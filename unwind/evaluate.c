@@ -65,6 +65,31 @@ static struct step failure(struct cfi_result result) {
     return result.outcome == CFI_UNKNOWN_REGISTER ? STEP(LACKS_REGISTER) : STEP(NO_ANSWER);
 }
 
+/* In a frame that has made a call, the link register is not known. */
+static struct cfi_result evaluate_return(const struct evaluation *evaluation,
+                                         const struct cfi_row *row, const struct cfi_rule *rule,
+                                         uint64_t cfa) {
+    const struct arch *arch = evaluation->arch;
+    if (rule && rule->kind != CFI_SAME_VALUE)
+        return evaluate(&evaluation->frame, rule, &cfa);
+    if (!arch_has_link_register(arch) || arch_slot(arch, row->return_column) == arch->pc_slot)
+        return (struct cfi_result){CFI_MALFORMED};
+    return register_plus(&evaluation->frame, row->return_column, 0);
+}
+
+/* DW_CFA_GNU_window_save: the caller's window is in its own frame. */
+static void load_window(struct walker *walker, struct registers *registers) {
+    const struct arch *arch = walker->arch;
+    uint64_t address = registers->values[arch->sp_slot] + arch->calls.stack_bias;
+    for (int i = 0; i < arch->window.count; i++, address += arch->format.word_size) {
+        int slot = arch->window.first_slot + i;
+        uint64_t value;
+        registers->known &= ~SLOT_BIT(slot);
+        if (reader_word(walker->memory, address, arch->format, &value))
+            registers_set(registers, slot, value);
+    }
+}
+
 struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum frame_method method,
                         const struct frame_state *callee, struct frame_state *caller) {
     const struct arch *arch = walker->arch;
@@ -81,20 +106,14 @@ struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum f
     if (cfa.outcome != CFI_OK)
         return failure(cfa);
 
-    /* A frame that has made a call cannot still have its return address in the same register. */
-    bool is_untouched = !return_rule || return_rule->kind == CFI_SAME_VALUE;
-    if (is_untouched &&
-        (callee->frame.is_after_call || arch_slot(arch, row->return_column) == arch->pc_slot))
-        return STEP(NO_ANSWER);
-    struct cfi_result pc = is_untouched ? register_plus(frame, row->return_column, 0)
-                                        : evaluate(frame, return_rule, &cfa.value);
+    struct cfi_result pc = evaluate_return(&evaluation, row, return_rule, cfa.value);
     if (pc.outcome != CFI_OK)
         return failure(pc);
 
     struct registers *registers = &caller->registers;
     registers->known = callee->registers.known & arch->preserved_slots;
     memcpy(registers->values, callee->registers.values, arch->register_count * sizeof(uint64_t));
-    registers_set(registers, arch->sp_slot, cfa.value);
+    registers_set(registers, arch->sp_slot, cfa.value - arch->calls.stack_bias);
     for (const struct cfi_rule *rule = row->rules; rule < row->rules + row->rule_count; rule++) {
         int slot = arch_slot(arch, rule->column);
         if (slot == NO_SLOT || rule == return_rule)
@@ -107,9 +126,15 @@ struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum f
         else
             registers->known &= ~SLOT_BIT(slot);
     }
-    registers_set(registers, arch->pc_slot, pc.value);
+    if (row->vendor_state && arch->window.count)
+        load_window(walker, registers);
+    registers_set(registers, arch->pc_slot,
+                  row->signal_frame ? pc.value : return_address_of(walker, pc.value));
+    caller->return_slot = return_rule && return_rule->kind == CFI_AT_CFA
+                              ? sum(frame, cfa.value, return_rule->offset).value
+                              : 0;
     state_locate(walker, caller, row->signal_frame ? METHOD_SIGNAL : method, !row->signal_frame);
     if (caller->site && caller->site->follows_helper_call)
         registers->known |= callee->registers.known & ~arch->preserved_slots;
-    return pc.value == 0 && !row->signal_frame ? STEP(ENDS_AT_ZERO) : STEP(FOUND);
+    return caller->frame.pc == 0 && !row->signal_frame ? STEP(ENDS_AT_ZERO) : STEP(FOUND);
 }

@@ -19,6 +19,8 @@ static bool is_in_loader(const struct frame_state *state) {
 static uint64_t find_target(struct walker *walker, const struct frame_state *caller,
                             bool follows_slots) {
     const struct site *site = caller->site;
+    if (!site)
+        return 0;
     struct code code = state_code(walker, caller);
     uint64_t target = code.bias + site->target;
     if (site->target_kind == TARGET_DIRECT)
@@ -69,7 +71,9 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
         return FIT_MAYBE;
     uint64_t target = find_target(walker, caller, follows_slots && !is_in_loader(callee));
     const struct cfi_row *row = callee->site->table_row;
-    if (row && !layout && callee->frame.mapping->load_bias + row->function_start == target)
+    if (row && !layout &&
+        callee->frame.mapping->load_bias + (row->function_start | callee->mode) == target &&
+        row->source != CFI_SOURCE_EHABI)
         return FIT_YES;
     const struct mapping *mapping;
     const struct function_map *map = map_at(walker, target, &mapping);
@@ -78,7 +82,8 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
     bool is_same_code = mapping->module == callee->frame.mapping->module &&
                         mapping->load_bias == callee->frame.mapping->load_bias;
     if (is_same_code && (function_map_find(map, callee->site->instruction_address, layout) ||
-                         (row && function_map_find(map, row->function_start, NULL))))
+                         (row && row->source != CFI_SOURCE_EHABI &&
+                          function_map_find(map, row->function_start | callee->mode, NULL))))
         return FIT_YES;
     bool may_be_a_case =
         map->has_computed_jump && is_same_code && callee->frame.pc - target < MAX_FUNCTION_SIZE;

@@ -10,8 +10,9 @@
  * can be empty. */
 static inline bool is_plausible(const struct frame_state *callee,
                                 const struct frame_state *caller) {
-    return caller->site && caller->site->may_be_returned_to &&
-           caller->frame.sp >= callee->frame.sp + callee->frame.is_after_call;
+    bool has_frame =
+        callee->frame.is_after_call && !(callee->site && callee->site->follows_helper_call);
+    return state_may_be_returned_to(caller) && caller->frame.sp >= callee->frame.sp + has_frame;
 }
 
 enum fit {

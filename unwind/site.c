@@ -4,39 +4,56 @@
 #include "unwind/go_runtime.h"
 
 enum {
-    MAX_STRAIGHT_RUN = 6
+    MAX_STRAIGHT_RUN = 6,
+    MAX_TRAMPOLINE_SIZE = 12,
 };
 
-const struct signal_frame_layout *signal_frame_of(const struct arch *arch, int64_t syscall_number) {
+bool is_sigreturn(const struct arch *arch, int64_t syscall_number) {
     for (size_t i = 0; i < arch->signal_frame_count; i++) {
         if (arch->signal_frames[i].return_syscall == syscall_number)
-            return &arch->signal_frames[i];
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-static void find_syscall(struct site *site, const struct code *code, uint64_t address) {
-    const struct arch *arch = code->arch;
+static struct syscall_ahead find_syscall(const struct arch *arch, const struct code_viewer *viewer,
+                                         uint64_t address) {
     struct machine machine;
     machine_init(&machine, arch);
     struct instruction instruction;
-    for (int count = 0; count < MAX_STRAIGHT_RUN && code_decode(code, address, &instruction);
-         count++) {
-        if (instruction.enters_kernel) {
-            struct value number = machine.registers[arch->syscalls.number_slot];
-            if (!values_related(machine_sp(&machine), value_initial(arch->sp_slot)))
-                return;
-            site->syscall_sp_offset = machine_sp(&machine).offset;
-            if (number.kind == VALUE_CONSTANT || count == 0)
-                site->syscall_number = count == 0 ? SYSCALL_IN_REGISTER : number.offset;
-            return;
-        }
-        if (instruction.is_padding ||
+    for (int count = 0;
+         count < MAX_STRAIGHT_RUN && arch->decode(arch, viewer, address, &instruction); count++) {
+        struct value number = machine.registers[arch->syscalls.number_slot];
+        if (instruction.enters_kernel && (number.kind == VALUE_CONSTANT || count == 0) &&
+            values_related(machine_sp(&machine), value_initial(arch->sp_slot)))
+            return (struct syscall_ahead){count == 0 ? SYSCALL_IN_REGISTER : number.offset,
+                                          machine_sp(&machine).offset};
+        if (instruction.enters_kernel || instruction.is_padding ||
             (instruction.flow != FLOW_NEXT && !instruction.is_helper_call))
-            return;
+            break;
         machine_run(&machine, &instruction);
         address += instruction.size;
     }
+    return (struct syscall_ahead){NO_SYSCALL};
+}
+
+struct stray_code {
+    struct code_viewer viewer;
+    uint64_t address;
+    uint8_t bytes[MAX_TRAMPOLINE_SIZE];
+};
+
+static struct bytes view_stray(const struct code_viewer *viewer, uint64_t address) {
+    const struct stray_code *code = (const struct stray_code *)viewer;
+    return bytes_from((struct bytes){code->bytes, sizeof code->bytes}, address - code->address);
+}
+
+struct syscall_ahead stray_syscall_ahead(const struct arch *arch, struct reader *memory,
+                                         uint64_t runtime_address) {
+    struct stray_code code = {{view_stray}, runtime_address & ~arch_mode_mask(arch)};
+    if (!code.address || !memory->read(memory, code.address, code.bytes, sizeof code.bytes))
+        return (struct syscall_ahead){NO_SYSCALL};
+    return find_syscall(arch, &code.viewer, runtime_address);
 }
 
 static void find_call(struct site *site, const struct code *code, uint64_t return_address) {
@@ -61,7 +78,8 @@ static void find_call(struct site *site, const struct code *code, uint64_t retur
 static bool is_fiber_base(const struct code *code, uint64_t return_address) {
     for (size_t i = 0; i < code->arch->fiber_base_count; i++) {
         const struct fiber_base *base = &code->arch->fiber_bases[i];
-        struct bytes bytes = code_view(code, return_address - base->size_before);
+        struct bytes bytes =
+            code_view(code, code_in_mode(code, return_address, 0) - base->size_before);
         size_t matched = 0;
         while (matched < MIN(base->size, bytes.size) &&
                (base->pattern[matched] < 0 || base->pattern[matched] == bytes.data[matched]))
@@ -75,20 +93,19 @@ static bool is_fiber_base(const struct code *code, uint64_t return_address) {
 static void describe_return(struct site *site, const struct code *code, uint64_t address) {
     const struct arch *arch = code->arch;
     find_call(site, code, address);
-    if (!site->table_row || !site->follows_call)
-        find_syscall(site, code, address);
+    if (!site->table_row || !site->follows_call || arch_has_link_register(arch))
+        site->syscall = find_syscall(arch, &code->viewer, address);
     /* clone calls the thread's function, and ends the thread when that returns. */
-    if (site->follows_call && site->syscall_number == arch->syscalls.exit_number)
+    if (site->follows_call && site->syscall.number == arch->syscalls.exit_number)
         site->base = BASE_OF_THREAD;
     else if (!site->follows_call && is_fiber_base(code, address))
         site->base = BASE_OF_FIBER;
     else if (code_is_go(code))
         site->base = go_stack_base(code, address - 1);
     /* Virtual machines push return addresses of their own, and Go does to preempt a goroutine. */
-    site->may_be_returned_to = site->follows_call || site->base != BASE_NONE ||
-                               signal_frame_of(arch, site->syscall_number) ||
-                               (site->table_row && site->table_row->signal_frame) ||
-                               !code_image(code) || code_is_go(code);
+    site->may_be_returned_to =
+        site->follows_call || site->base != BASE_NONE || is_sigreturn(arch, site->syscall.number) ||
+        (site->table_row && site->table_row->signal_frame) || !code_image(code) || code_is_go(code);
 }
 
 const struct site *site_of(const struct code *code, uint64_t address, bool is_return_address) {
@@ -97,15 +114,16 @@ const struct site *site_of(const struct code *code, uint64_t address, bool is_re
     if (known)
         return known;
     struct site site = {
-        .table_row = address_map_table_row(code->map, code->mapping,
-                                           code->bias + address - is_return_address),
+        .table_row =
+            address_map_table_row(code->map, code->mapping,
+                                  code->bias + code_in_mode(code, address, 0) - is_return_address),
         .instruction_address = address,
         .target_kind = TARGET_COMPUTED,
-        .syscall_number = NO_SYSCALL,
+        .syscall = {NO_SYSCALL},
     };
     if (is_return_address)
         describe_return(&site, code, address);
-    else if (!site.table_row)
-        find_syscall(&site, code, address);
+    else if (!site.table_row || arch_has_link_register(code->arch))
+        site.syscall = find_syscall(code->arch, &code->viewer, address);
     return code_remember(code, kind, address, &site, sizeof site);
 }

@@ -9,6 +9,12 @@ enum {
     SYSCALL_IN_REGISTER = -2, /* Its number has already been loaded. */
 };
 
+/* A system call that the code runs straight into, as a signal trampoline does. */
+struct syscall_ahead {
+    int64_t number;
+    int64_t sp_offset;
+};
+
 struct site {
     const struct cfi_row *table_row; /* NULL if the tables had none when the site was made. */
     uint64_t instruction_address;    /* The frame's current instruction; for a return, the call. */
@@ -27,12 +33,15 @@ struct site {
         BASE_OF_DETOUR, /* It has come from another stack, and does not record where in that. */
     } base;
 
-    /* A system call that the code runs straight into, as a signal trampoline does. */
-    int64_t syscall_number;
-    int64_t syscall_sp_offset;
+    struct syscall_ahead syscall;
 };
 
 /* `address` is a return address, or else an instruction that is about to run. */
 const struct site *site_of(const struct code *code, uint64_t address, bool is_return_address);
 
-const struct signal_frame_layout *signal_frame_of(const struct arch *arch, int64_t syscall_number);
+/* The same for an address that is in no known code. qemu and older kernels put trampolines there.
+ */
+struct syscall_ahead stray_syscall_ahead(const struct arch *arch, struct reader *memory,
+                                         uint64_t runtime_address);
+
+bool is_sigreturn(const struct arch *arch, int64_t syscall_number);

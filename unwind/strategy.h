@@ -7,7 +7,10 @@
 
 struct frame_state {
     struct frame frame;
-    const struct site *site; /* NULL if pc is not in code. */
+    const struct site *site;  /* NULL if pc is not in code. */
+    uint64_t mode;            /* The bit of its code addresses that picks the instruction set. */
+    uint64_t return_slot;     /* The stack word that pc came from, or 0. */
+    bool is_stray_trampoline; /* pc is in no known code, yet it is a signal trampoline. */
     struct registers registers;
 };
 
@@ -15,7 +18,9 @@ struct walker {
     const struct arch *arch;
     struct address_map *map;
     struct reader *memory;
-    size_t search_budget; /* Words to scan and trial steps to take, for the whole walk. */
+    /* Words to scan and trial steps to take, for the whole walk. A nested search may overdraw it.
+     */
+    int64_t search_budget;
     bool is_on_trial; /* A candidate's callers are being tried, which starts no further trial. */
 };
 
@@ -54,9 +59,21 @@ struct step step_to_caller(struct walker *walker, unsigned methods,
 struct step step_by_row(struct walker *walker, const struct cfi_row *row, enum frame_method method,
                         const struct frame_state *callee, struct frame_state *caller);
 
-/* Fills in a state's frame and site from its registers. */
+/* Where a function returns to, given the word that its caller's call recorded. */
+uint64_t return_address_of(struct walker *walker, uint64_t word);
+
+/* Fills in a state's frame and site from its registers. sp may be a guess that is marked unknown.
+ */
 void state_locate(struct walker *walker, struct frame_state *state, enum frame_method method,
                   bool is_after_call);
+
+/* The same for a caller of which only the stack word with the return address is known. */
+void state_from_slot(struct walker *walker, struct frame_state *state, uint64_t slot_address,
+                     uint64_t word, enum frame_method method);
+
+static inline bool state_may_be_returned_to(const struct frame_state *state) {
+    return state->site ? state->site->may_be_returned_to : state->is_stray_trampoline;
+}
 
 /* The state must have a mapping. */
 static inline struct code state_code(const struct walker *walker, const struct frame_state *state) {

@@ -1,7 +1,7 @@
 #include "unwind/walk.h"
 
 #include "support/address_table.h"
-#include "unwind/strategy.h"
+#include "unwind/window_check.h"
 
 enum {
     SEARCH_BUDGET = 1 << 20
@@ -88,6 +88,7 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
     state_locate(&walk->walker, &states[0], METHOD_CONTEXT, false);
     /* After a scan, which recovers no registers, those at the start make no difference. */
     bool *lacked_register = &stack->lacked_register;
+    struct window_check windows = window_check_begin(&walk->walker, &states[0]);
     for (;;) {
         struct frame_state *callee = &states[stack->count % 2];
         struct frame_state *caller = &states[1 - stack->count % 2];
@@ -97,6 +98,9 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
         struct step step =
             step_to_caller(&walk->walker, walk->options->methods, callee, caller, lacked_register);
         stack->unreadable_address = step.unreadable_address;
+        if (windows.doubtful_count > 0 &&
+            !window_check_step(&windows, &walk->walker, step, callee, caller))
+            return END_UNFLUSHED;
         if (step.outcome != STEP_FOUND)
             return end_of(step);
         if (caller->frame.method == METHOD_SCAN)

@@ -49,6 +49,7 @@ enum end_reason {
     END_CYCLE,
     END_NO_RULE,
     END_UNAVAILABLE,
+    END_UNFLUSHED, /* The next frame's register window is not in memory. */
 };
 
 /* Zero-initialize. The frames are valid until the address map's request ends. */

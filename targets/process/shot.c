@@ -29,7 +29,7 @@ void shot_give_up(struct shot *shot, const char *message) {
 
 static uint64_t copy_start(const struct shot *shot) {
     const struct arch *arch = shot->shoot->arch;
-    return shot->registers.values[arch->sp_slot] - arch->red_zone;
+    return arch_stack_floor(arch, shot->registers.values[arch->sp_slot]);
 }
 
 static void prepare_copy(struct shot *shot, size_t size) {

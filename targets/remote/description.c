@@ -124,9 +124,10 @@ bool description_read(struct description *description, const struct document *ta
 void description_assume(struct description *description, const struct arch *arch) {
     *description = (struct description){arch};
     size_t size = arch->format.word_size;
-    for (size_t i = 0; i < arch->stub.slot_count; i++) {
-        if (arch->stub.slots[i] != NO_SLOT)
-            description->places[arch->stub.slots[i]] = (struct register_place){i * size, size};
+    for (const struct stub_run *run = arch->stub.runs; run->count > 0; run++) {
+        for (int i = 0; i < run->count; i++)
+            description->places[run->first_slot + i] =
+                (struct register_place){(run->first_word + i) * size, size};
     }
 }
 

@@ -61,7 +61,7 @@ static void begin(struct attempt *attempt, GHashTable *extents) {
     remote_map_want(attempt->map, pc);
     size_t extent =
         GPOINTER_TO_SIZE(g_hash_table_lookup(extents, GINT_TO_POINTER(attempt->thread->tid)));
-    ask_stack(attempt, sp - MIN(sp, arch->red_zone), FIRST_EXTENT + extent);
+    ask_stack(attempt, arch_stack_floor(arch, sp), FIRST_EXTENT + extent);
 }
 
 /* A walk would find its modules one after another, each at the cost of flights. Far ahead

@@ -43,9 +43,14 @@ bool survey_describe(struct survey *survey, struct error *error) {
     struct description *description = &survey->description;
     if (!description_read(description, &survey->target_xml, error))
         return false;
-    for (const struct arch *const *arch = architectures; *arch && !description->arch; arch++) {
-        if (runs_program_for(survey, *arch))
+    /* A description does not give the byte order. */
+    for (const struct arch *const *arch = architectures; *arch; arch++) {
+        const struct arch *named = description->arch;
+        if (!named && runs_program_for(survey, *arch))
             description_assume(description, *arch);
+        else if (named && *arch != named && (*arch)->stub.names == named->stub.names &&
+                 runs_program_for(survey, *arch))
+            description->arch = *arch;
     }
     return description->arch ||
            FAIL(error, ERROR_UNSUPPORTED,

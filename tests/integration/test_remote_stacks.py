@@ -70,9 +70,7 @@ def test_valgrind_is_walked_paused_and_left_running(network, inside, build, dire
 @pytest.mark.parametrize("qemu, flags", [("qemu-x86_64", ()), ("qemu-i386", ("-m32",))])
 def test_qemu_runs_to_the_crash(network, build, directory, qemu, flags):
     socket = directory / "qemu.sock"
-    network.start("prlimit", "--core=0", qemu, "-g", socket, build("eventful.c", *flags), "abort")
-    wait_until(lambda: "00010000 0001 01" in next(
-        (line for line in open(f"/proc/{network.holder.pid}/net/unix") if str(socket) in line), ""))
+    network.qemu(socket, qemu, build("eventful.c", *flags), "abort")
     stacks = dump_remote(network, f"unix:{socket}", "--continue")
     (crashed,) = [thread for thread in stacks["threads"] if thread["state"] == "stopped"]
     assert {"abort", "obey", "main"} <= set(functions(crashed))

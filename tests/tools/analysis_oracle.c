@@ -39,7 +39,7 @@ static uint64_t scramble(uint64_t value) {
 /* Every word holds a number of its own, so equal values come from equal addresses. */
 static bool read_scrambled(struct reader *reader, uint64_t address, void *out, size_t size) {
     (void)reader;
-    number_encode(out, size, false, scramble(address) | UINT64_C(0x8000000080000000));
+    number_encode(out, size, false, scramble(address) | UINT64_C(0x8000000080000080));
     return true;
 }
 
@@ -79,6 +79,11 @@ static void compare_registers(struct oracle *oracle, const struct registers *tru
     }
 }
 
+static bool is_in_register(const struct cfi_row *row) {
+    const struct cfi_rule *rule = cfi_row_rule(row, row->return_column);
+    return !rule || rule->kind == CFI_SAME_VALUE || rule->kind == CFI_REGISTER_PLUS;
+}
+
 static enum outcome judge(struct oracle *oracle, const struct cfi_row *truth,
                           const struct registers *expected, uint64_t address, bool is_call) {
     const struct arch *arch = oracle->walker.arch;
@@ -93,7 +98,10 @@ static enum outcome judge(struct oracle *oracle, const struct cfi_row *truth,
     struct registers found;
     if (base_of(best->row) != base_of(truth) || !evaluate(oracle, best->row, address, &found))
         return INCOMPARABLE;
-    if (found.values[arch->sp_slot] != expected->values[arch->sp_slot]) {
+    /* Between its save and the first call, a return address is rightly found in two places. */
+    bool may_be_in_both = !is_call && (is_in_register(truth) || is_in_register(best->row));
+    if (found.values[arch->sp_slot] != expected->values[arch->sp_slot] ||
+        (found.values[arch->pc_slot] != expected->values[arch->pc_slot] && !may_be_in_both)) {
         oracle->certain_and_wrong += best->trust == TRUST_CERTAIN;
         return WRONG;
     }
@@ -128,16 +136,34 @@ static void check_function(struct oracle *oracle, struct module *tables, uint64_
         }
         is_reached = instruction.flow == FLOW_NEXT || instruction.flow == FLOW_BRANCH;
         const struct cfi_row *truth = module_table_row(tables, address);
+        bool is_call = instruction.flow == FLOW_CALL &&
+                       (instruction.target_kind != TARGET_DIRECT ||
+                        code_view(&oracle->hidden, instruction.target).size > 0);
+        /* These tables hold only in a function's body. */
+        if (truth && !is_call &&
+            (truth->source == CFI_SOURCE_EHABI || oracle->walker.arch->window.count))
+            continue;
+        /* Assembly may fail to say where it has put the link register that its call overwrites. */
+        if (truth && is_call && !cfi_row_rule(truth, truth->return_column) &&
+            truth->source != CFI_SOURCE_EHABI && oracle->walker.arch->window.count)
+            continue;
         struct registers expected;
         if (!truth || truth->signal_frame || !evaluate(oracle, truth, address, &expected))
             continue;
-        bool is_call = instruction.flow == FLOW_CALL;
         enum outcome outcome = judge(oracle, truth, &expected, address, is_call);
         oracle->all[outcome]++;
         oracle->calls[outcome] += is_call;
         if (outcome != RIGHT && oracle->shows_faults)
             show(oracle, truth, address, outcome, is_call);
     }
+}
+
+/* The tables do not say. Nearly every ARM function starts with instructions that always run. */
+static uint64_t with_mode(const struct oracle *oracle, uint64_t start) {
+    struct bytes code = code_view(&oracle->hidden, start);
+    bool is_arm = start % 4 == 0 && code.size >= 12 && code.data[3] >> 4 == 14 &&
+                  (code.data[7] >> 4 == 14 || code.data[11] >> 4 == 14);
+    return code_in_mode(&oracle->hidden, start, !is_arm);
 }
 
 static void check_segment(struct oracle *oracle, struct address_map *tables,
@@ -150,7 +176,8 @@ static void check_segment(struct oracle *oracle, struct address_map *tables,
     for (uint64_t address = segment->elf_address; address < end;) {
         const struct cfi_row *row = module_table_row(module, address);
         if (row && count++ % every == 0)
-            check_function(oracle, module, row->function_start, row->function_end);
+            check_function(oracle, module, with_mode(oracle, row->function_start),
+                           MIN(end, row->function_end));
         address = row ? row->function_end : address + 1;
     }
 }

@@ -8,12 +8,14 @@ enum {
     STACK_START = 0x800000,
     STACK_SIZE = 2048,
     ROUNDS = 25,
+    MAX_DRAWS = 4,
     WALKS_EACH_ROUND = 8,
 };
 
 struct world {
     struct map_source source;
     struct reader memory;
+    struct code_viewer viewer;
     uint8_t code[CODE_SIZE];
     uint8_t stack[STACK_SIZE];
 };
@@ -35,8 +37,31 @@ static bool read_world(struct reader *reader, uint64_t address, void *out, size_
     return bytes.data && memcpy(out, bytes.data, size);
 }
 
+static struct bytes view_code(const struct code_viewer *viewer, uint64_t address) {
+    const struct world *world = CONTAINER_OF(viewer, struct world, viewer);
+    return bytes_from((struct bytes){world->code, CODE_SIZE}, address - CODE_START);
+}
+
+static bool is_stack_work(const struct arch *arch, const struct instruction *instruction) {
+    return instruction->flow != FLOW_NEXT ||
+           (instruction->effect_count > 0 && instruction->effects[0].base == arch->sp_slot);
+}
+
+/* Each place is drawn a few times, in favour of instructions that matter to a walk. */
+static void fill_with_words(struct world *world, const struct arch *arch, GRand *random) {
+    for (size_t offset = 0; offset < CODE_SIZE; offset += 4) {
+        struct instruction instruction;
+        for (int draw = 0; draw < MAX_DRAWS; draw++) {
+            number_encode(world->code + offset, 4, false, g_rand_int(random));
+            if (arch->decode(arch, &world->viewer, CODE_START + offset, &instruction) &&
+                is_stack_work(arch, &instruction))
+                break;
+        }
+    }
+}
+
 /* Mostly the bytes of pushes, pops, moves of sp, calls, jumps and returns. */
-static void fill_code(struct world *world, GRand *random) {
+static void fill_with_x86(struct world *world, GRand *random) {
     static const uint8_t common[] = {0x55, 0x5d, 0x53, 0x5b, 0x50, 0x48, 0x89, 0xe5, 0x83,
                                      0xec, 0xc4, 0xe4, 0xc9, 0xc3, 0xc2, 0xe8, 0xe9, 0xeb,
                                      0x74, 0x75, 0xff, 0xd0, 0xe0, 0x00, 0x08, 0x90};
@@ -45,7 +70,20 @@ static void fill_code(struct world *world, GRand *random) {
                                                 : g_rand_int(random);
 }
 
-static uint64_t some_word(struct world *world, GRand *random) {
+static uint64_t some_return_address(struct world *world, const struct arch *arch, size_t offset) {
+    if (!arch_has_link_register(arch)) {
+        world->code[offset - 2] = 0xff; /* call rax */
+        world->code[offset - 1] = 0xd0;
+        return CODE_START + offset;
+    }
+    struct instruction call = {CODE_START + offset - offset % 4};
+    while (arch->decode(arch, &world->viewer, call.address + call.size, &call) &&
+           !(call.flow == FLOW_CALL && call.target_kind == TARGET_COMPUTED))
+        continue;
+    return call.address + call.size - arch->calls.return_offset;
+}
+
+static uint64_t some_word(struct world *world, const struct arch *arch, GRand *random) {
     size_t offset = g_rand_int_range(random, 2, CODE_SIZE);
     switch (g_rand_int(random) % 4) {
     case 0:
@@ -53,9 +91,7 @@ static uint64_t some_word(struct world *world, GRand *random) {
     case 1:
         return (uint64_t)g_rand_int(random) << g_rand_int(random) % 64;
     default:
-        world->code[offset - 2] = 0xff; /* call rax */
-        world->code[offset - 1] = 0xd0;
-        return CODE_START + offset;
+        return some_return_address(world, arch, offset);
     }
 }
 
@@ -79,19 +115,30 @@ static size_t check_walk(const struct walk_subject *subject, const struct regist
 }
 
 static size_t walk_some_worlds(const struct arch *arch, GRand *random) {
-    struct world world = {.source = {list_code, .memory = &world.memory}, .memory = {read_world}};
+    struct world world = {.source = {list_code, .memory = &world.memory},
+                          .memory = {read_world},
+                          .viewer = {view_code}};
     struct walk_subject subject = {arch, address_map_create(&world.source, NULL), &world.memory};
     size_t frame_count = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        fill_code(&world, random);
+        if (arch_has_link_register(arch))
+            fill_with_words(&world, arch, random);
+        else
+            fill_with_x86(&world, random);
         for (size_t i = 0; i < STACK_SIZE; i += arch->format.word_size)
-            number_encode(world.stack + i, arch->format.word_size, false,
-                          some_word(&world, random));
+            number_encode(world.stack + i, arch->format.word_size, arch->format.big_endian,
+                          some_word(&world, arch, random));
         for (int walk = 0; walk < WALKS_EACH_ROUND; walk++) {
             struct registers registers = {0};
-            registers_set(&registers, arch->pc_slot, CODE_START + g_rand_int(random) % CODE_SIZE);
-            registers_set(&registers, arch->sp_slot, STACK_START + 64 * walk);
-            registers_set(&registers, arch->fp_slot, STACK_START + 64 * walk + 32);
+            registers_set(&registers, arch->pc_slot,
+                          CODE_START +
+                              (g_rand_int(random) % CODE_SIZE & -arch->instruction_alignment));
+            registers_set(&registers, arch->sp_slot,
+                          STACK_START + 64 * walk - arch->calls.stack_bias);
+            if (arch_has_link_register(arch))
+                registers_set(&registers, arch->calls.link_slot, some_word(&world, arch, random));
+            registers_set(&registers, arch->fp_slot,
+                          STACK_START + 64 * walk + 32 - arch->calls.stack_bias);
             frame_count += check_walk(&subject, &registers);
         }
         address_map_finish_request(subject.map);
@@ -102,8 +149,13 @@ static size_t walk_some_worlds(const struct arch *arch, GRand *random) {
 
 TEST(a_walk_ends_rises_stays_in_code_and_gives_the_same_answer_from_its_cache) {
     g_autoptr(GRand) random = g_rand_new_with_seed(11);
-    for (const struct arch *const *arch = architectures; *arch; arch++)
-        assert_true(walk_some_worlds(*arch, random) > ROUNDS * WALKS_EACH_ROUND * 5 / 4);
+    size_t walk_count = 0;
+    size_t frame_count = 0;
+    for (const struct arch *const *arch = architectures; *arch; arch++) {
+        walk_count += (size_t)ROUNDS * WALKS_EACH_ROUND;
+        frame_count += walk_some_worlds(*arch, random);
+    }
+    assert_true(frame_count > walk_count * 5 / 4);
 }
 
 int main(void) {

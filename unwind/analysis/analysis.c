@@ -1,5 +1,6 @@
 #include "unwind/analysis/analysis.h"
 
+#include "modules/elf_symbol.h"
 #include "unwind/analysis/entry.h"
 #include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"
@@ -11,14 +12,16 @@ enum {
 
 static void add(struct analysis *analysis, const struct code *code, uint64_t address,
                 const struct layout *layout, enum candidate_trust trust) {
-    for (enum cfa_form form = 0; form < CFA_FORMS && analysis->count < MAX_CANDIDATES; form++) {
+    for (int i = 0; i < CFA_FORMS && analysis->count < MAX_CANDIDATES; i++) {
+        enum cfa_form form = layout->is_loosely_anchored ? CFA_FORMS - 1 - i : i;
         struct cfi_row row;
         if (!layout_to_row(layout, form, code->arch, &row))
             continue;
-        row.start = address;
-        row.end = address + 1;
+        row.start = code_in_mode(code, address, 0);
+        row.end = row.start + 1;
+        bool is_loose = layout->is_loosely_anchored && form == CFA_BY_FRAME;
         analysis->candidates[analysis->count++] =
-            (struct candidate){code_keep_row(code, &row), trust};
+            (struct candidate){code_keep_row(code, &row), is_loose ? TRUST_GUESS : trust};
     }
 }
 
@@ -30,12 +33,12 @@ static bool is_program(const struct elf_image *image) {
 
 static bool is_entry_point(const struct code *code, uint64_t address) {
     const struct elf_image *image = code_image(code);
-    if (!image || !image->entry_address || address - image->entry_address >= MAX_ENTRY_POINT_SIZE ||
-        !is_program(image) || entry_verdict_of(code, image->entry_address) > ENTRY_POSSIBLE)
+    uint64_t entry = image ? elf_code_address(image, image->entry_address) : 0;
+    if (!entry || address - entry >= MAX_ENTRY_POINT_SIZE || !is_program(image) ||
+        entry_verdict_of(code, entry) > ENTRY_POSSIBLE)
         return false;
     struct instruction instruction;
-    for (uint64_t next = image->entry_address; code_decode(code, next, &instruction);
-         next += instruction.size) {
+    for (uint64_t next = entry; code_decode(code, next, &instruction); next += instruction.size) {
         if (instruction_holds(&instruction, address))
             return true;
         /* The loader goes on after its first call; after musl's comes another function. */
@@ -63,6 +66,9 @@ static void analyse(struct analysis *analysis, const struct code *code, uint64_t
         analyse_from_entry(code, address, doubt >= DOUBT_PADDED_CALL, &from_entry);
     bool is_proven = entry_trust == ENTRY_PROVEN;
     if (has_forward && entry_trust != ENTRY_NOT_FOUND && layouts_agree(&forward, &from_entry)) {
+        /* Only a return shows that a routine was called with a link register of its own. */
+        if (doubt == 0 && forward.saved[code->arch->pc_slot].kind == CFI_REGISTER_PLUS)
+            from_entry.saved[code->arch->pc_slot] = forward.saved[code->arch->pc_slot];
         /* From a proven start, the saved registers are right halfway through a prologue too. */
         bool prefers_entry = is_proven || doubt >= DOUBT_GUESS;
         add(analysis, code, address, prefers_entry ? &from_entry : &forward,

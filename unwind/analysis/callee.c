@@ -79,8 +79,8 @@ static struct destination find_destination(const struct code *code,
 }
 
 static struct destination destination_of(const struct code *code, const struct instruction *call) {
-    if (call->target_kind == TARGET_COMPUTED || call->target == 0)
-        return (struct destination){0};
+    if (call->target_kind == TARGET_COMPUTED || call->target == 0 || call->never_returns)
+        return (struct destination){.never_returns = call->never_returns};
     const struct destination *known = code_recall(code, NOTE_DESTINATION, call->target);
     if (known)
         return *known;
@@ -139,8 +139,13 @@ static bool calls_out(const struct code *code, const struct instruction *instruc
 
 /* Its own calls are all taken to return. A path that should have ended at one gives itself away, by
  * reaching some other function's exit with the wrong amount on the stack. */
-static bool is_own_exit(const struct path *path, struct value sp) {
+static bool is_own_exit(const struct path *path, const struct machine *at_exit) {
+    struct value sp = machine_sp(at_exit);
     const struct arch *arch = path->machine.arch;
+    if (arch_has_link_register(arch))
+        return at_exit->registers[arch->calls.link_slot].kind != VALUE_UNKNOWN &&
+               !path_has_overrun(path, sp) &&
+               (sp.kind != VALUE_INITIAL || values_equal(sp, value_initial(arch->sp_slot)));
     if (!values_related(sp, value_initial(arch->sp_slot)))
         return sp.kind == VALUE_DYNAMIC && !path_has_overrun(path, sp);
     return sp.offset == 0 ||
@@ -158,16 +163,17 @@ static struct callee explore_callee(const struct code *code, uint64_t address) {
         const struct instruction *instruction = &explorer.instruction;
         struct value sp = machine_sp(&explorer.path->machine);
         struct machine at_exit;
+        bool is_exit = explorer_is_at_exit(&explorer, &at_exit);
         has_called_out |= calls_out(code, instruction);
         if (callee.outcome == CALLEE_RETURNS) {
             if (has_called_out || explorer.visited.count > MAX_AFTER_RETURN)
                 break;
-        } else if (instruction->flow == FLOW_RETURN && values_equal(sp, entry_sp)) {
+        } else if (instruction->flow == FLOW_RETURN &&
+                   values_equal(machine_sp(&at_exit), entry_sp)) {
             callee = (struct callee){CALLEE_RETURNS, instruction->popped_size};
-        } else if (explorer_is_at_exit(&explorer, &at_exit)
-                       ? is_own_exit(explorer.path, machine_sp(&at_exit))
-                       : is_computed_jump(instruction) &&
-                             explorer.path->doubt < DOUBT_PADDED_CALL) {
+        } else if (is_exit ? is_own_exit(explorer.path, &at_exit)
+                           : is_computed_jump(instruction) &&
+                                 explorer.path->doubt < DOUBT_PADDED_CALL) {
             callee.outcome = CALLEE_UNKNOWN;
         }
         /* What follows a jump from a function with no frame may well be another function. */

@@ -1,5 +1,6 @@
 #include "unwind/analysis/entry.h"
 
+#include "unwind/analysis/block_heads.h"
 #include "unwind/analysis/callee.h"
 #include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"
@@ -7,6 +8,7 @@
 
 enum {
     FENCE = 64 << 10,
+    NEARBY = 16 << 10,
     MAX_FUNCTIONS_PASSED = 3, /* A shrink-wrapped function can have several prologues. */
     MAX_BLOCK_INSTRUCTIONS = 1000,
     MAX_JUMPS_BACK = 2,
@@ -46,13 +48,25 @@ static bool carry_through_block(const struct search *search, struct layout *layo
  */
 static bool guess_from_body(const struct search *search, struct layout *layout) {
     *layout = search->nearest->body;
-    if (search->nearest->has_dynamic_sp && layout_has(layout, CFA_BY_FRAME))
-        layout->cfa[CFA_BY_SP] = (struct place){0};
+    function_map_allow_for_alloca(search->nearest, layout);
     return carry_through_block(search, layout);
+}
+
+static uint64_t find_jump_nearby(const struct code *code, uint64_t block) {
+    struct instruction jump;
+    for (uint64_t address = code_before(code, block, NEARBY); address < block + NEARBY;
+         address += jump.size) {
+        code_decode_or_skip(code, address, &jump);
+        if ((jump.flow == FLOW_JUMP || jump.flow == FLOW_BRANCH) && jump.target == block)
+            return address;
+    }
+    return 0;
 }
 
 /* The address of a jump to the block, or 0. */
 static uint64_t find_jump_to(const struct code *code, uint64_t block) {
+    if (block && !code->arch->find_jump)
+        return find_jump_nearby(code, block);
     const struct elf_image *image = code_image(code);
     const struct elf_segment *segment = image && block ? elf_image_segment_at(image, block) : NULL;
     if (!segment)
@@ -71,9 +85,11 @@ static bool call_returns_to(const struct code *code, uint64_t address) {
 }
 
 /* True if it has found the layout for certain. */
-static bool consider(struct search *search, uint64_t head, bool follows_call,
+static bool consider(struct search *search, uint64_t head, enum head_kind kind,
                      struct layout *layout) {
-    if (!search->block && !(follows_call && call_returns_to(search->code, head)))
+    bool follows_call = kind == HEAD_AFTER_CALL;
+    if (!search->block && kind != HEAD_OF_PROLOGUE &&
+        !(follows_call && call_returns_to(search->code, head)))
         search->block = head;
     enum entry_verdict verdict = entry_verdict_of(search->code, head);
     if (verdict == ENTRY_REFUTED ||
@@ -95,13 +111,13 @@ static bool search_backward(struct search *search, uint64_t lowest, struct layou
     uint64_t chunk = search->address - search->address % HEADS_CHUNK_SIZE;
     for (; code_view(search->code, MIN(chunk + HEADS_CHUNK_SIZE - 1, search->address)).size > 0;
          chunk -= HEADS_CHUNK_SIZE) {
-        const struct block_heads *heads = block_heads_of(search->code, chunk);
+        const struct block_heads *heads =
+            block_heads_of(search->code, code_in_mode(search->code, chunk, search->address));
         for (size_t i = heads->count; i-- > 0;) {
             uint64_t head = chunk + heads->heads[i].offset;
             if (head < lowest || search->functions_passed == MAX_FUNCTIONS_PASSED)
                 return false;
-            if (head <= search->address &&
-                consider(search, head, heads->heads[i].follows_call, layout))
+            if (head <= search->address && consider(search, head, heads->heads[i].kind, layout))
                 return true;
         }
         if (chunk <= lowest)
@@ -114,12 +130,12 @@ static bool search_backward(struct search *search, uint64_t lowest, struct layou
 static uint64_t stated_start(const struct code *code, uint64_t address) {
     const struct cfi_row *row =
         code->mapping->module ? module_table_row(code->mapping->module, address) : NULL;
-    if (row && entry_verdict_of(code, row->function_start) >= ENTRY_FRAMELESS)
-        return row->function_start;
-    uint64_t start = 0;
+    uint64_t start = row ? code_in_mode(code, row->function_start, address) : 0;
+    if (row && entry_verdict_of(code, start) >= ENTRY_FRAMELESS)
+        return start;
     g_autofree char *name =
         code->mapping->module ? module_symbol(code->mapping->module, address, &start) : NULL;
-    return name && !strstr(name, ".cold") ? start : 0;
+    return name && !strstr(name, ".cold") ? code_in_mode(code, start, address) : 0;
 }
 
 /* From a start that has a path to the address. */

@@ -7,34 +7,6 @@ enum {
     MAX_TEST_INSTRUCTIONS = 300,
 };
 
-const struct block_heads *block_heads_of(const struct code *code, uint64_t chunk) {
-    const struct block_heads *known = code_recall(code, NOTE_BLOCK_HEADS, chunk);
-    if (known)
-        return known;
-    struct block_heads found;
-    found.count = 0;
-    const struct elf_image *image = code_image(code);
-    enum flow last_flow = FLOW_NEXT;
-    struct instruction instruction;
-    for (uint64_t address = chunk - MIN(chunk, CODE_RUN_UP); address < chunk + HEADS_CHUNK_SIZE;
-         address += instruction.size) {
-        code_decode_or_skip(code, address, &instruction);
-        /* The filler between two sections need not decode in step with what follows. */
-        if (last_flow == FLOW_TRAP && image && !elf_image_is_code(image, address))
-            instruction = (struct instruction){.size = 1, .is_padding = true};
-        if (instruction.is_padding) {
-            last_flow = instruction.flow == FLOW_TRAP ? FLOW_TRAP : last_flow;
-            continue;
-        }
-        if (last_flow != FLOW_NEXT && last_flow != FLOW_BRANCH && address >= chunk)
-            found.heads[found.count++] =
-                (struct block_head){address - chunk, last_flow == FLOW_CALL};
-        last_flow = instruction.is_helper_call ? FLOW_NEXT : instruction.flow;
-    }
-    return code_remember(code, NOTE_BLOCK_HEADS, chunk, &found,
-                         offsetof(struct block_heads, heads) + found.count * sizeof *found.heads);
-}
-
 /* Whether a preserved register has been changed: one that was saved first, or one that was not. */
 static bool has_changed_register(const struct machine *machine, bool was_saved) {
     for (int slot = 0; slot < machine->arch->register_count; slot++) {
@@ -46,9 +18,23 @@ static bool has_changed_register(const struct machine *machine, bool was_saved) 
     return false;
 }
 
+/* Such code is a later part of a prologue, in a frame that is already there. */
+static bool has_saved_above_frame(const struct machine *machine) {
+    const struct arch *arch = machine->arch;
+    for (uint64_t slots = arch->preserved_slots; slots; slots &= slots - 1) {
+        struct value address = machine->saves[__builtin_ctzll(slots)].address;
+        if (values_related(address, value_initial(arch->sp_slot)) && address.offset >= 0)
+            return true;
+    }
+    return false;
+}
+
 /* Whether a function that started where the machine did could be in this state. */
 static bool is_lawful(const struct machine *machine) {
     struct value sp = machine_sp(machine);
+    if (arch_has_link_register(machine->arch) && !machine->arch->window.count &&
+        has_saved_above_frame(machine))
+        return false;
     if (!values_related(sp, value_initial(machine->arch->sp_slot)))
         return sp.kind == VALUE_DYNAMIC ||
                (sp.kind == VALUE_LOADED && sp.slot == machine->arch->sp_slot && sp.detail < 0);
@@ -56,14 +42,26 @@ static bool is_lawful(const struct machine *machine) {
     return sp.offset < 0 || (sp.offset == 0 && !has_changed_register(machine, false));
 }
 
-static bool is_aligned_for_call(const struct arch *arch, struct value sp) {
+/* A link register has to be saved, and where it is, a misaligned stack is too rare to tell much. */
+static bool is_ready_for_call(const struct machine *machine) {
+    const struct arch *arch = machine->arch;
+    struct value sp = machine_sp(machine);
+    if (arch_has_link_register(arch))
+        return machine_has_kept_link(machine) && !values_equal(sp, value_initial(arch->sp_slot));
     return sp.kind == VALUE_DYNAMIC ||
            (sp.offset - arch->calls.return_address_size) % arch->calls.alignment == 0;
 }
 
+static bool returns_to_caller(const struct machine *at_exit) {
+    const struct arch *arch = at_exit->arch;
+    struct value link = at_exit->registers[arch->calls.link_slot];
+    return values_equal(machine_sp(at_exit), value_initial(arch->sp_slot)) &&
+           (!arch_has_link_register(arch) || link.kind == VALUE_INITIAL);
+}
+
 struct signs {
     bool has_frame;
-    bool has_aligned_call;
+    bool has_sound_call;
     bool has_prologue; /* It has saved a preserved register, and then used it. */
 };
 
@@ -79,7 +77,7 @@ static enum entry_verdict weigh(const struct explorer *explorer, struct signs *s
     signs->has_prologue |= has_changed_register(machine, true);
     struct machine at_exit;
     if (explorer_is_at_exit(explorer, &at_exit)) {
-        if (values_equal(machine_sp(&at_exit), entry_sp))
+        if (returns_to_caller(&at_exit))
             return signs->has_frame ? ENTRY_FRAMED : ENTRY_FRAMELESS;
         bool may_be_no_exit =
             is_computed_jump(instruction) || path_has_overrun(explorer->path, machine_sp(&at_exit));
@@ -87,8 +85,11 @@ static enum entry_verdict weigh(const struct explorer *explorer, struct signs *s
     }
     if (instruction->flow != FLOW_CALL || instruction->is_helper_call)
         return ENTRY_POSSIBLE;
-    signs->has_aligned_call |= is_aligned_for_call(code->arch, machine_sp(machine));
-    return signs->has_aligned_call || callee_study(code, instruction).is_self_contained
+    struct machine at_call = *machine;
+    machine_run(&at_call, instruction);
+    signs->has_sound_call |= is_ready_for_call(&at_call);
+    return signs->has_sound_call || (!arch_has_link_register(code->arch) &&
+                                     callee_study(code, instruction).is_self_contained)
                ? ENTRY_POSSIBLE
                : ENTRY_REFUTED;
 }
@@ -102,7 +103,7 @@ static enum entry_verdict test(const struct code *code, uint64_t address) {
         if (verdict != ENTRY_POSSIBLE)
             return verdict;
     }
-    bool is_framed = signs.has_aligned_call || signs.has_prologue ||
+    bool is_framed = signs.has_sound_call || signs.has_prologue ||
                      (signs.has_frame && explorer.is_out_of_budget);
     return is_framed ? ENTRY_FRAMED : ENTRY_POSSIBLE;
 }

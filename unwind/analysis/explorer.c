@@ -97,25 +97,29 @@ static void pass_call(struct explorer *explorer, struct path *path) {
         return;
     }
     bool is_known = callee.outcome == CALLEE_RETURNS;
-    if (!callee.is_self_contained)
+    if (!callee.is_self_contained || arch_has_link_register(explorer->code->arch))
         note_aligned_call(path);
     machine_return_from_call(&path->machine, callee.popped_size);
     path->is_at_call = false;
     path->address += call.size;
     /* Unoptimized code has stray one-byte nops, which align nothing. */
     uint64_t next = skip_padding(explorer->code, path->address);
-    bool is_padded = next != path->address && next % 8 == 0;
+    bool is_padded = next != path->address && code_in_mode(explorer->code, next, 0) % 8 == 0;
     enqueue(explorer, path,
             (is_known ? 0 : DOUBT_UNKNOWN_CALL - DOUBT_KNOWN_CALL) + is_padded * DOUBT_PADDED_CALL);
 }
 
+static void fork_path(struct explorer *explorer, const struct path *path, uint64_t address) {
+    if (was_visited(explorer, path, address))
+        return;
+    struct path *other = g_memdup2(path, sizeof *path);
+    other->address = address;
+    enqueue(explorer, other, 0);
+}
+
 static void branch(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
-    if (!was_visited(explorer, path, instruction->target)) {
-        struct path *taken = g_memdup2(path, sizeof *path);
-        taken->address = instruction->target;
-        enqueue(explorer, taken, 0);
-    }
+    fork_path(explorer, path, instruction->target);
     if (instruction->ends_probe_loop)
         machine_move_sp_to(&path->machine, instruction->probe_limit_slot);
 }
@@ -123,6 +127,8 @@ static void branch(struct explorer *explorer, struct path *path) {
 /* Runs the current instruction. Returns the path if it goes straight on. */
 static struct path *run(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
+    if (instruction->skip_target)
+        fork_path(explorer, path, instruction->skip_target);
     machine_run(&path->machine, instruction);
     if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
         path->is_at_call = true;
@@ -180,7 +186,7 @@ static bool follows_epilogue(const struct code *code, uint64_t end) {
     int64_t rise = 0;
     bool has_restored = false;
     struct instruction instruction;
-    for (uint64_t address = end - MIN(end, CODE_RUN_UP); address < end;
+    for (uint64_t address = code_before(code, end, CODE_RUN_UP); address < end;
          address += instruction.size) {
         code_decode_or_skip(code, address, &instruction);
         has_restored &= instruction.flow == FLOW_NEXT;
@@ -188,12 +194,14 @@ static bool follows_epilogue(const struct code *code, uint64_t end) {
             rise = 0;
         for (const struct effect *effect = instruction.effects;
              effect < instruction.effects + instruction.effect_count; effect++) {
-            if (effect->kind != EFFECT_SET || effect->slot != arch->sp_slot)
+            if (effect->kind != EFFECT_SET || effect->slot != arch->sp_slot ||
+                effect->index_sign < 0)
                 continue;
             rise += effect->offset;
             const struct effect *first = instruction.effects;
             has_restored =
-                effect->base != arch->sp_slot || (has_restored && effect->offset > 0) ||
+                effect->base != arch->sp_slot || effect->index_sign > 0 ||
+                (has_restored && effect->offset > 0) ||
                 (first->kind == EFFECT_LOAD && (arch->preserved_slots & SLOT_BIT(first->slot)));
         }
     }

@@ -59,7 +59,7 @@ static void note_body(struct builder *builder, const struct arch *arch,
     bool is_switch = is_computed_jump(instruction);
     bool is_call = instruction->flow == FLOW_CALL && !instruction->is_helper_call;
     if (builder->has_body_from_switch || !layout_is_known(layout) ||
-        depth_of(layout) <= arch->calls.return_address_size)
+        depth_of(layout) <= arch_entry_depth(arch))
         return;
     if (is_switch || (is_call && (!layout_is_known(&builder->map.body) ||
                                   depth_of(layout) < depth_of(&builder->map.body))))
@@ -81,6 +81,7 @@ static void explore(struct builder *builder, const struct code *code, uint64_t e
         add_span(builder, instruction, &layout);
         note_body(builder, code->arch, instruction, &layout);
         map->has_dynamic_sp |= !values_related(sp, entry_sp);
+        map->has_alloca |= sp.kind == VALUE_DYNAMIC;
         map->has_computed_jump |= is_computed_jump(instruction);
         struct machine at_exit;
         map->has_unknown_tail_call |=
@@ -115,8 +116,14 @@ bool function_map_find(const struct function_map *map, uint64_t address, struct 
     if (!span || !layout)
         return span != NULL;
     *layout = layouts_of(map)[span->value];
-    /* Another path may get here with more on the stack. */
-    if (map->has_dynamic_sp && layout_has(layout, CFA_BY_FRAME))
-        layout->cfa[CFA_BY_SP] = (struct place){0};
+    function_map_allow_for_alloca(map, layout);
     return true;
+}
+
+void function_map_allow_for_alloca(const struct function_map *map, struct layout *layout) {
+    bool is_anchored = layout->is_loosely_anchored ? map->has_alloca : map->has_dynamic_sp;
+    if (is_anchored && layout_has(layout, CFA_BY_FRAME)) {
+        layout->cfa[CFA_BY_SP] = (struct place){0};
+        layout->is_loosely_anchored = false;
+    }
 }

@@ -33,12 +33,29 @@ static struct place place_in_memory(const struct machine *machine, struct value 
                     addend);
 }
 
-/* An ordinary pointer into the frame would do as well, but only on the path that we came by. */
-static bool has_frame_pointer(const struct machine *machine) {
-    int fp_slot = machine->arch->fp_slot;
-    return values_equal(
-        machine->saves[fp_slot].address,
-        value_plus(machine->registers[fp_slot], machine->arch->frame_chain.link_offset));
+static bool has_frame_record(const struct machine *machine) {
+    const struct arch *arch = machine->arch;
+    struct value fp = machine->registers[arch->fp_slot];
+    if (arch->frame_chain.kind == CHAIN_WINDOWS)
+        return values_related(fp, value_initial(arch->sp_slot));
+    return arch->frame_chain.kind == CHAIN_RECORD &&
+           values_equal(machine->saves[arch->fp_slot].address,
+                        value_plus(fp, arch->frame_chain.link_offset));
+}
+
+static struct place place_by_register(const struct machine *machine, int base, struct value value) {
+    return place_of(CFI_REGISTER_PLUS, base, value.offset - machine->registers[base].offset, 0);
+}
+
+static void find_anchor(struct layout *layout, const struct machine *machine, struct value cfa) {
+    for (uint64_t slots = machine->arch->frame_chain.anchor_slots; slots; slots &= slots - 1) {
+        int slot = __builtin_ctzll(slots);
+        if (values_related(machine->registers[slot], cfa)) {
+            layout->cfa[CFA_BY_FRAME] = place_by_register(machine, slot, cfa);
+            layout->is_loosely_anchored = true;
+            return;
+        }
+    }
 }
 
 static void find_cfa(struct layout *layout, const struct machine *machine, struct value cfa) {
@@ -46,18 +63,22 @@ static void find_cfa(struct layout *layout, const struct machine *machine, struc
     struct value sp = machine_sp(machine);
     bool is_sp_fixed = values_related(sp, cfa);
     if (is_sp_fixed && cfa.offset >= sp.offset)
-        layout->cfa[CFA_BY_SP] =
-            place_of(CFI_REGISTER_PLUS, arch->sp_slot, cfa.offset - sp.offset, 0);
-    if (is_sp_fixed && !has_frame_pointer(machine))
-        return;
+        layout->cfa[CFA_BY_SP] = place_by_register(machine, arch->sp_slot, cfa);
+    if (!has_frame_record(machine)) {
+        find_anchor(layout, machine, cfa);
+        layout->is_loosely_anchored &= is_sp_fixed;
+        if (is_sp_fixed || layout_has(layout, CFA_BY_FRAME))
+            return;
+    }
     const struct store *old_sp = &machine->saves[arch->sp_slot];
     int base = find_holder(machine, cfa);
-    if (base != arch->fp_slot && old_sp->address.kind != VALUE_UNKNOWN)
+    if (arch->frame_chain.kind == CHAIN_BACK)
+        layout->cfa[CFA_BY_FRAME] = place_of(CFI_AT_REGISTER, arch->sp_slot, 0, 0);
+    else if (base != arch->fp_slot && old_sp->address.kind != VALUE_UNKNOWN)
         layout->cfa[CFA_BY_FRAME] =
             place_in_memory(machine, old_sp->address, cfa.offset - old_sp->value.offset);
     else if (base != NO_SLOT)
-        layout->cfa[CFA_BY_FRAME] =
-            place_of(CFI_REGISTER_PLUS, base, cfa.offset - machine->registers[base].offset, 0);
+        layout->cfa[CFA_BY_FRAME] = place_by_register(machine, base, cfa);
 }
 
 static struct place find_saved(const struct machine *machine, int slot, struct value cfa) {
@@ -72,16 +93,30 @@ static struct place find_saved(const struct machine *machine, int slot, struct v
                               : CFI_UNDEFINED};
 }
 
+static struct place find_return_address(const struct machine *machine, struct value cfa) {
+    const struct arch *arch = machine->arch;
+    if (!arch_has_link_register(arch))
+        return place_of(CFI_AT_CFA, 0, -arch->calls.return_address_size, 0);
+    struct value link = value_initial(arch->calls.link_slot);
+    struct place place = find_saved(machine, arch->calls.link_slot, cfa);
+    if (place.kind == CFI_SAME_VALUE)
+        return place_by_register(machine, arch->calls.link_slot, link);
+    int holder = place.kind == CFI_UNDEFINED ? find_holder(machine, link) : NO_SLOT;
+    return holder == NO_SLOT ? place : place_by_register(machine, holder, link);
+}
+
 void layout_since_entry(struct layout *layout, const struct machine *machine) {
     const struct arch *arch = machine->arch;
-    struct value cfa = value_plus(value_initial(arch->sp_slot), arch->calls.return_address_size);
+    struct value cfa = value_plus(value_initial(arch->sp_slot), arch_entry_depth(arch));
     *layout = (struct layout){0};
     find_cfa(layout, machine, cfa);
     for (int slot = 0; slot < arch->register_count; slot++) {
         if (arch->preserved_slots & SLOT_BIT(slot))
             layout->saved[slot] = find_saved(machine, slot, cfa);
     }
-    layout->saved[arch->pc_slot] = place_of(CFI_AT_CFA, 0, -arch->calls.return_address_size, 0);
+    layout->saved[arch->pc_slot] = find_return_address(machine, cfa);
+    if (layout->saved[arch->pc_slot].kind == CFI_UNDEFINED)
+        *layout = (struct layout){0};
 }
 
 /* A value in terms of the registers and memory at the start. */
@@ -99,13 +134,26 @@ static struct place place_restored(struct value value, int slot, struct value cf
     if (value.kind == VALUE_LOADED && value.offset == 0 &&
         values_related(value_initial(value.slot), cfa))
         return place_of(CFI_AT_CFA, 0, value.detail - cfa.offset, 0);
+    if (value.kind == VALUE_LOADED_TWICE &&
+        values_related((struct value){VALUE_LOADED, value.slot, value.detail}, cfa))
+        return place_of(CFI_AT_CFA, 0, value.offset - cfa.offset, 0);
     return place_at_start(value);
+}
+
+static struct place return_address_at_exit(const struct machine *machine, struct value cfa) {
+    const struct arch *arch = machine->arch;
+    if (arch_has_link_register(arch))
+        return place_restored(machine->registers[arch->calls.link_slot], arch->pc_slot, cfa);
+    /* vfork keeps its return address in a register, and pushes it back just in time. */
+    return values_equal(machine->last_store.address, machine_sp(machine))
+               ? place_restored(machine->last_store.value, arch->pc_slot, cfa)
+               : place_of(CFI_AT_CFA, 0, -arch->calls.return_address_size, 0);
 }
 
 void layout_before_exit(struct layout *layout, const struct machine *machine) {
     const struct arch *arch = machine->arch;
     struct value sp = machine_sp(machine);
-    struct value cfa = value_plus(sp, arch->calls.return_address_size);
+    struct value cfa = value_plus(sp, arch_entry_depth(arch));
     *layout = (struct layout){0};
     bool is_by_sp = values_related(cfa, value_initial(arch->sp_slot));
     layout->cfa[is_by_sp ? CFA_BY_SP : CFA_BY_FRAME] = place_at_start(cfa);
@@ -113,13 +161,10 @@ void layout_before_exit(struct layout *layout, const struct machine *machine) {
         if (arch->preserved_slots & SLOT_BIT(slot))
             layout->saved[slot] = place_restored(machine->registers[slot], slot, cfa);
     }
-    /* vfork keeps its return address in a register, and pushes it back just in time. */
-    layout->saved[arch->pc_slot] =
-        values_equal(machine->last_store.address, sp)
-            ? place_restored(machine->last_store.value, arch->pc_slot, cfa)
-            : place_of(CFI_AT_CFA, 0, -arch->calls.return_address_size, 0);
+    layout->saved[arch->pc_slot] = return_address_at_exit(machine, cfa);
     bool is_below_sp =
-        is_by_sp && sp.offset < 0 && layout->saved[arch->pc_slot].kind != CFI_REGISTER_PLUS;
+        is_by_sp && sp.offset < 0 &&
+        (arch_has_link_register(arch) || layout->saved[arch->pc_slot].kind != CFI_REGISTER_PLUS);
     if (is_below_sp || layout->saved[arch->pc_slot].kind == CFI_UNDEFINED)
         *layout = (struct layout){0};
 }

@@ -23,6 +23,9 @@ enum cfa_form {
 struct layout {
     struct place cfa[CFA_FORMS];
     struct place saved[REGISTER_SLOTS]; /* pc's is the return address. */
+    /* The register of CFA_BY_FRAME is in no frame record. It may be an ordinary pointer into the
+     * frame, which holds only on the path that was taken. */
+    int32_t is_loosely_anchored;
 };
 
 /* The layout at the machine's present instruction, if it started at the function's entry. */

@@ -11,7 +11,8 @@ struct value {
         VALUE_CONSTANT, /* offset */
         VALUE_INITIAL,  /* Register `slot` at the start, + offset */
         VALUE_LOADED,   /* The word that was at that register + `detail` at the start, + offset */
-        VALUE_DYNAMIC,  /* sp as instruction `detail` left it (alloca, realignment), + offset */
+        VALUE_LOADED_TWICE, /* The word that was at `offset` from such a loaded word */
+        VALUE_DYNAMIC,      /* sp as instruction `detail` left it (alloca, realignment), + offset */
     } kind;
     int8_t slot;
     int32_t detail;
@@ -26,8 +27,8 @@ struct store {
 struct machine {
     const struct arch *arch;
     struct value registers[REGISTER_SLOTS];
-    /* Where each preserved register was first saved. sp's entry is for a copy of the sp from
-     * before a realignment. */
+    /* Where each preserved register, and the link register, was first saved. sp's entry is for a
+     * back chain, or a copy of the sp from before a realignment. */
     struct store saves[REGISTER_SLOTS];
     struct store last_store;
 };
@@ -40,6 +41,9 @@ void machine_return_from_call(struct machine *machine, int popped_size);
 
 /* For the way out of a stack probe loop, where sp is known to have reached a register. */
 void machine_move_sp_to(struct machine *machine, int slot);
+
+/* Whether the value that the link register had at the start would outlast a call. */
+bool machine_has_kept_link(const struct machine *machine);
 
 static inline struct value machine_sp(const struct machine *machine) {
     return machine->registers[machine->arch->sp_slot];

@@ -2,14 +2,18 @@
 
 #include <sys/socket.h>
 
-extern const struct arch arch_x86_64;
-extern const struct arch arch_i386;
+extern const struct arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_riscv64, arch_ppc,
+    arch_ppc64, arch_ppc64le, arch_sparc, arch_sparc64, arch_alpha;
 
-const struct arch *const architectures[] = {&arch_x86_64, &arch_i386, NULL};
+const struct arch *const architectures[] = {
+    &arch_x86_64, &arch_i386,    &arch_aarch64, &arch_arm,     &arch_riscv64, &arch_ppc,
+    &arch_ppc64,  &arch_ppc64le, &arch_sparc,   &arch_sparc64, &arch_alpha,   NULL};
 
 const struct arch *arch_for_elf(uint16_t machine, struct data_format format) {
     for (const struct arch *const *arch = architectures; *arch; arch++) {
-        if ((*arch)->elf_machine == machine && (*arch)->format.word_size == format.word_size &&
+        bool is_machine = (*arch)->elf_machine == machine ||
+                          (machine != EM_NONE && (*arch)->other_elf_machine == machine);
+        if (is_machine && (*arch)->format.word_size == format.word_size &&
             (*arch)->format.big_endian == format.big_endian)
             return *arch;
     }
@@ -26,7 +30,8 @@ const struct arch *arch_for_stub(const char *name) {
 
 const struct arch *arch_for_prstatus(size_t size) {
     for (const struct arch *const *arch = architectures; *arch; arch++) {
-        if ((*arch)->prstatus_size == size)
+        if ((*arch)->prstatus_size == size &&
+            (*arch)->format.big_endian == (G_BYTE_ORDER == G_BIG_ENDIAN))
             return *arch;
     }
     return NULL;

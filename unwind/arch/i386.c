@@ -63,7 +63,7 @@ static const struct fiber_base fiber_bases[] = {
 };
 
 static const char *const stub_names[] = {"i386", "i686", NULL};
-static const int8_t stub_slots[] = {EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP};
+static const struct stub_run stub_runs[] = {{0, EAX, 9}, {0}};
 
 const struct arch arch_i386 = {
     .name = "i386",
@@ -79,6 +79,7 @@ const struct arch arch_i386 = {
     /* Nothing is kept there, but in an epilogue the CFI still points at registers just popped. */
     .red_zone = 32,
     .decode = x86_decode,
+    .instruction_alignment = 1,
     .find_jump = x86_find_jump,
     /* A function that returns a struct pops the pointer to it. */
     .calls = {.return_address_size = 4, .alignment = 16, .hidden_pop = 4, .sizes = x86_call_sizes},
@@ -94,6 +95,6 @@ const struct arch arch_i386 = {
                  .number_index = 11,
                  .fragile = fragile_syscalls,
                  .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
-    .stub = {stub_names, stub_slots, G_N_ELEMENTS(stub_slots)},
+    .stub = {stub_names, stub_runs},
     .decode_plt = x86_decode_plt,
 };

@@ -8,21 +8,26 @@
 struct arch;
 
 enum {
-    MAX_EFFECTS = 3,
+    MAX_EFFECTS = 5,
     MAX_INSTRUCTION_SIZE = 16,
 };
 
-/* `base` NO_SLOT stands for zero. */
+/* The operand is base + offset + index * index_sign. A `base` of NO_SLOT stands for zero. */
 struct effect {
-    enum {
-        EFFECT_SET,      /* slot = base + offset */
-        EFFECT_LOAD,     /* slot = the word at base + offset */
-        EFFECT_STORE,    /* The word at base + offset = slot, which may be NO_SLOT for anything. */
-        EFFECT_SUBTRACT, /* slot -= base */
+    enum __attribute__((packed)) {
+        EFFECT_SET,       /* slot = the operand */
+        EFFECT_LOAD,      /* slot = the word at the operand */
+        EFFECT_STORE,     /* The word at the operand = slot, which may be NO_SLOT for anything. */
+        EFFECT_LOAD_MANY, /* The same for each of `slots`, lowest first, in adjoining words. */
+        EFFECT_STORE_MANY,
+        EFFECT_XOR, /* slot = base ^ offset, as a large constant is built from two halves. */
     } kind;
-    int slot;
-    int base;
+    int16_t slot;
+    int16_t base;
     int64_t offset;
+    int16_t index;
+    int8_t index_sign;
+    uint32_t slots;
 };
 
 enum flow {
@@ -46,12 +51,15 @@ struct instruction {
     enum flow flow;
     enum target_kind target_kind;
     uint64_t target;
-    /* In order. A call or return leaves out the return address, which the convention covers. */
+    /* In order. A call or return leaves out the return address, which the convention covers. A
+     * return that goes elsewhere than to the link register has the effect of setting that. */
     struct effect effects[MAX_EFFECTS];
     size_t effect_count;
     uint64_t clobbered_slots; /* Written with anything, after the effects. */
     int popped_size;          /* The arguments that a return pops. */
+    uint64_t skip_target;     /* If not 0, it is conditional: control may go there in its place. */
     bool is_padding;
+    bool never_returns; /* A call that the compiler is seen not to expect back. */
     bool enters_kernel;
     /* A branch that ends a stack probe loop: if it is not taken, sp equals this register. */
     bool ends_probe_loop;
@@ -74,6 +82,7 @@ struct code_viewer {
  * `target`; or the size of the code. It reads no more than it must, so it may be mistaken. */
 typedef size_t jump_finder(struct bytes code, uint64_t code_address, uint64_t target);
 
-/* False if the bytes are no instruction. */
+/* False if the bytes are no instruction. Where there are two instruction sets, bit 0 of every code
+ * address says which is meant. */
 typedef bool instruction_decoder(const struct arch *arch, const struct code_viewer *viewer,
                                  uint64_t address, struct instruction *instruction);

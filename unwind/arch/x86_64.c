@@ -71,8 +71,8 @@ static const struct fiber_base fiber_bases[] = {
 };
 
 static const char *const stub_names[] = {"i386:x86-64", "x86_64", NULL};
-static const int8_t stub_slots[] = {RAX, RBX, RCX, RDX, RSI, RDI, RBP, RSP, R8,
-                                    R9,  R10, R11, R12, R13, R14, R15, RIP};
+static const struct stub_run stub_runs[] = {{0, RAX, 1}, {1, RBX, 1},  {2, RCX, 1},
+                                            {3, RDX, 1}, {4, RSI, 13}, {0}};
 
 const struct arch arch_x86_64 = {
     .name = "x86_64",
@@ -88,6 +88,7 @@ const struct arch arch_x86_64 = {
     .prstatus_size = 27 * sizeof(uint64_t),
     .red_zone = 128,
     .decode = x86_decode,
+    .instruction_alignment = 1,
     .find_jump = x86_find_jump,
     .calls = {.return_address_size = 8, .alignment = 16, .sizes = x86_call_sizes},
     .signal_frames = signal_frames,
@@ -102,6 +103,6 @@ const struct arch arch_x86_64 = {
                  .number_index = 15,
                  .fragile = fragile_syscalls,
                  .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
-    .stub = {stub_names, stub_slots, G_N_ELEMENTS(stub_slots)},
+    .stub = {stub_names, stub_runs},
     .decode_plt = x86_decode_plt,
 };

@@ -135,7 +135,7 @@ static bool describe_arithmetic(struct decoding *decoding) {
                                              mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount});
     }
     return mnemonic == ZYDIS_MNEMONIC_SUB && right != NO_SLOT &&
-           add(decoding, (struct effect){EFFECT_SUBTRACT, left, right});
+           add(decoding, (struct effect){EFFECT_SET, left, left, .index = right, .index_sign = -1});
 }
 
 /* False if all that can be said is which registers it writes. */

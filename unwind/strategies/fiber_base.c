@@ -12,7 +12,7 @@ static bool is_function_start(struct walker *walker, const struct frame_state *s
         code.mapping->module ? module_symbol(code.mapping->module, address, &symbol_start) : NULL;
     if (row || name)
         return (row && row->function_start == address) || symbol_start == address;
-    return entry_verdict_of(&code, address) == ENTRY_FRAMED;
+    return entry_verdict_of(&code, address | state->mode) == ENTRY_FRAMED;
 }
 
 struct step step_to_fiber_base(struct walker *walker, const struct frame_state *callee,
@@ -22,7 +22,7 @@ struct step step_to_fiber_base(struct walker *walker, const struct frame_state *
     struct step step = row ? step_by_row(walker, row, METHOD_CFI, callee, caller)
                            : step_by_certain_row(walker, callee, caller);
     if (walker->is_on_trial || step.outcome != STEP_FOUND || !caller->site ||
-        caller->site->follows_call)
+        caller->site->follows_call || caller->frame.sp < callee->frame.sp)
         return STEP(NO_ANSWER);
     state_locate(walker, caller, caller->frame.method, false);
     if (!caller->site || !is_function_start(walker, caller))

@@ -32,13 +32,14 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
         row.cfa.kind != CFI_REGISTER_PLUS)
         return true;
     struct frame_state callee = *scan->callee;
+    struct place slot = layout->saved[arch->pc_slot];
     if (!is_by_sp)
         registers_set(&callee.registers, layout->cfa[CFA_BY_FRAME].base,
-                      caller->frame.sp - (uint64_t)row.cfa.offset);
+                      caller->return_slot - (uint64_t)(slot.offset + row.cfa.offset));
     struct frame_state found;
     enum frame_method method = is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN;
     if (step_by_row(walker, &row, method, &callee, &found).outcome != STEP_FOUND ||
-        found.frame.sp != caller->frame.sp)
+        found.return_slot != caller->return_slot)
         return false;
     *caller = found;
     return true;
@@ -81,22 +82,29 @@ static bool accept(struct scan *scan, struct frame_state *caller) {
     return trial >= (scan->has_passed_stack ? TRIAL_THREAD_BASE : TRIAL_FIBER_BASE);
 }
 
-/* `address` is that of the word, and `pc` the word itself. */
-static bool propose(struct scan *scan, uint64_t address, uint64_t pc, struct frame_state *caller) {
+static bool propose(struct scan *scan, uint64_t address, uint64_t word,
+                    struct frame_state *caller) {
     struct walker *walker = scan->walker;
     const struct arch *arch = walker->arch;
-    if (!address_map_find(walker->map, pc - 1))
+    if (!address_map_find(walker->map, return_address_of(walker, word) - 1))
         return false;
-    caller->registers.known = 0;
-    registers_set(&caller->registers, arch->pc_slot, pc);
-    registers_set(&caller->registers, arch->sp_slot, address + arch->calls.return_address_size);
-    state_locate(walker, caller, METHOD_SCAN, true);
+    state_from_slot(walker, caller, address, word, METHOD_SCAN);
+    /* With no sp, the frame record around the word is the only way on. */
+    uint64_t link;
+    const struct frame_chain_layout *chain = &arch->frame_chain;
+    if (chain->floats && chain->kind == CHAIN_RECORD &&
+        reader_word(walker->memory, address - chain->return_offset + chain->link_offset,
+                    arch->format, &link))
+        registers_set(&caller->registers, arch->fp_slot, link);
     const struct site *site = caller->site;
+    /* With a back chain, the first words of a frame belong to the frame below it. */
+    if (caller->frame.sp <= scan->callee->frame.sp)
+        return false;
     /* A helper, such as a pc thunk, makes no calls of its own. */
     if (!site || (site->follows_helper_call && scan->callee->frame.is_after_call))
         return false;
     return site->follows_call || site->base != BASE_NONE ||
-           signal_frame_of(arch, site->syscall_number);
+           is_sigreturn(arch, site->syscall.number);
 }
 
 /* A function that realigns its stack may keep a copy of its return address beside its link. The
@@ -119,11 +127,12 @@ static void move_to_original(const struct scan *scan, uint64_t address,
 static void prefer_exact_fit(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     const struct arch *arch = walker->arch;
-    uint64_t gap_start = scan->slot + arch->calls.return_address_size;
+    uint64_t gap_start =
+        scan->slot - arch->frame_chain.return_offset + arch->frame_chain.caller_sp_offset;
     uint64_t end = MIN(scan->join_sp, scan->slot + SCAN_DISTANCE);
     struct frame_state rival;
     uint64_t pc;
-    for (uint64_t address = caller->frame.sp - arch->calls.return_address_size;
+    for (uint64_t address = caller->return_slot;
          address < end && walker->search_budget > 0 &&
          reader_word(walker->memory, address, arch->format, &pc);
          address += arch->format.word_size) {
@@ -140,6 +149,9 @@ static void prefer_exact_fit(struct scan *scan, struct frame_state *caller) {
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
                          struct frame_state *caller) {
     const struct arch *arch = walker->arch;
+    /* Windows chain all frames, and leave their return addresses all over dead stack space. */
+    if (arch->window.count)
+        return STEP(NO_ANSWER);
     /* A trial starts with no frame pointer, so it may need a scan to get past a frame that has one.
      */
     if (walker->is_on_trial && (callee->registers.known & SLOT_BIT(arch->fp_slot)))
@@ -149,7 +161,8 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
                         .is_slot_damaged = !callee->site};
     struct step known = step_by_likely_row(walker, callee, caller);
     if (known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp) {
-        scan.slot = caller->frame.sp - arch->calls.return_address_size;
+        scan.slot = caller->return_slot ? caller->return_slot
+                                        : caller->frame.sp - arch->calls.return_address_size;
         scan.is_slot_damaged = !is_plausible(callee, caller);
         known = step_by_certain_row(walker, callee, caller);
         scan.is_slot_certain = known.outcome <= STEP_ENDS_AT_ZERO;

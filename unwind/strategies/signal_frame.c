@@ -1,32 +1,53 @@
-/* A signal trampoline that no table describes: code that runs straight into sigreturn. */
+/* A signal trampoline: code that runs straight into sigreturn. Its tables, if it has any, come
+ * second, because on several architectures they say only that it is one. */
 #include "unwind/strategy.h"
 
-struct step step_by_signal_frame(struct walker *walker, const struct frame_state *callee,
-                                 struct frame_state *caller) {
-    const struct arch *arch = walker->arch;
-    const struct site *site = callee->site;
-    if (!site || site->syscall_number == NO_SYSCALL ||
-        (site->table_row && site->table_row->signal_frame))
-        return STEP(NO_ANSWER);
-    uint64_t number = (uint64_t)site->syscall_number;
-    if (site->syscall_number == SYSCALL_IN_REGISTER)
-        registers_get(&callee->registers, arch->syscalls.number_slot, &number);
-    const struct signal_frame_layout *layout = signal_frame_of(arch, (int64_t)number);
-    if (!layout)
-        return STEP(NO_ANSWER);
+enum {
+    MAX_SIGNAL_FRAME_SIZE = 16 << 10
+};
 
+static struct step step_by_layout(struct walker *walker, const struct signal_frame_layout *layout,
+                                  int64_t sp_offset, const struct frame_state *callee,
+                                  struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
+    uint64_t first = callee->frame.sp + (uint64_t)(sp_offset + layout->offset);
+    if (layout->is_indirect && !reader_word(walker->memory, first, arch->format, &first))
+        return (struct step){STEP_UNREADABLE, first};
+    if (first - callee->frame.sp > MAX_SIGNAL_FRAME_SIZE)
+        return STEP(NO_ANSWER);
     struct cfi_row row = {
         .cfa = {CFI_REGISTER_PLUS, .base = arch->registers[arch->sp_slot].column,
-                .offset = site->syscall_sp_offset},
+                .offset = (int64_t)(first - callee->frame.sp) + arch->calls.stack_bias},
         .source = CFI_SOURCE_SIGNAL,
         .return_column = arch->registers[arch->pc_slot].column,
         .signal_frame = true,
     };
     for (size_t i = 0; i < layout->slot_count; i++) {
         if (layout->slots[i] != NO_SLOT)
-            cfi_row_set(&row, (struct cfi_rule){
-                                  CFI_AT_CFA, arch->registers[layout->slots[i]].column,
-                                  .offset = layout->offset + (int64_t)i * arch->format.word_size});
+            cfi_row_set(&row,
+                        (struct cfi_rule){CFI_AT_CFA, arch->registers[layout->slots[i]].column,
+                                          .offset = (int64_t)i * arch->format.word_size});
     }
     return step_by_row(walker, &row, METHOD_SIGNAL, callee, caller);
+}
+
+struct step step_by_signal_frame(struct walker *walker, const struct frame_state *callee,
+                                 struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
+    if (callee->site ? callee->site->syscall.number == NO_SYSCALL : !callee->is_stray_trampoline)
+        return STEP(NO_ANSWER);
+    struct syscall_ahead syscall = callee->site
+                                       ? callee->site->syscall
+                                       : stray_syscall_ahead(arch, address_map_memory(walker->map),
+                                                             callee->frame.pc | callee->mode);
+    uint64_t number = (uint64_t)syscall.number;
+    if (syscall.number == SYSCALL_IN_REGISTER)
+        registers_get(&callee->registers, arch->syscalls.number_slot, &number);
+    struct step step = STEP(NO_ANSWER);
+    for (size_t i = 0; i < arch->signal_frame_count && step.outcome == STEP_NO_ANSWER; i++) {
+        if (arch->signal_frames[i].return_syscall == (int64_t)number)
+            step =
+                step_by_layout(walker, &arch->signal_frames[i], syscall.sp_offset, callee, caller);
+    }
+    return step;
 }
