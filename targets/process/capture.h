@@ -6,13 +6,14 @@
 #include "targets/process/pid_namespace.h"
 #include "targets/process/probe.h"
 #include "targets/process/process_map.h"
+#include "targets/process/transfer_guard.h"
 
 /* What is remembered about a thread between requests. None of it can change an answer. */
 struct known_thread {
     struct probe probe;
-    size_t stack_size;    /* The bytes that its last walk read; 0 before the first. */
-    bool is_scattered;    /* Its last walk read too far and wide for one copy. */
-    int64_t spared_until; /* From STOPS_AT_ONCE, as it has lately been in a transfer. */
+    size_t stack_size; /* The bytes that its last walk read; 0 before the first. */
+    bool is_scattered; /* Its last walk read too far and wide for one copy. */
+    struct transfer_guard guard;
 };
 
 void known_thread_destroy(void *known);

@@ -163,3 +163,26 @@ bool probe_would_notice_stop(const struct probe *probe) {
     return readlinkat(probe->process, path, kind, sizeof kind - 1) > 0 &&
            strcmp(kind, "socket:") == 0;
 }
+
+GString *probe_read(const struct probe *probe, const char *name) {
+    char path[48];
+    snprintf(path, sizeof path, "task/%d/%s", probe->tid, name);
+    GString *text = g_string_new(NULL);
+    file_read_at(probe->process, path, text);
+    return text;
+}
+
+/* The kernel's functions change names, as from do_poll to do_sys_poll, but keep these words. */
+const char *probe_restarted_call(struct probe *probe) {
+    static const char *const calls[] = {"poll", "futex"};
+    if (probe->named_sleep_id == probe->sleep_id)
+        return probe->restarted_call;
+    probe->named_sleep_id = probe->sleep_id;
+    probe->restarted_call = NULL;
+    g_autoptr(GString) function = probe_read(probe, "wchan");
+    for (size_t i = 0; i < G_N_ELEMENTS(calls); i++) {
+        if (strstr(function->str, calls[i]) && probe_confirm(probe))
+            probe->restarted_call = calls[i];
+    }
+    return probe->restarted_call;
+}

@@ -40,6 +40,8 @@ struct probe {
     uint64_t sleep_id;            /* With those too. It changes whenever the thread has run. */
     enum stop_effect stop_effect; /* On the call that it was last seen blocked in. */
     const struct arch *arch;      /* Of `registers`. */
+    uint64_t named_sleep_id;
+    const char *restarted_call; /* In that sleep. */
 };
 
 void probe_init(struct probe *probe, int process, int tid);
@@ -54,6 +56,13 @@ bool probe_confirm(struct probe *probe);
 
 /* Whether a stop could cut short the call that the thread is blocked in, or restart its timeout. */
 bool probe_would_notice_stop(const struct probe *probe);
+
+/* For a thread that was seen in `restart_syscall`, whose arguments are still those of the call that
+ * it continues: that call's name. NULL if it is a plain sleep, or the thread has run since. */
+const char *probe_restarted_call(struct probe *probe);
+
+/* Reads another of the thread's files. It is empty if that fails. */
+GString *probe_read(const struct probe *probe, const char *name);
 
 /* Lets all probes together keep this many files open. Without it, they keep none. */
 void probe_allow_open_files(size_t count);

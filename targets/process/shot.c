@@ -12,8 +12,6 @@ enum {
     SMALLEST_PAGE = 4096,
     MAX_LOOKS = 4,
     MAX_REFUSALS = 10,
-    TRANSFER_PATIENCE_US = 20000,
-    TRANSFER_RESPITE_US = 1000000,
     FIRST_RESTART_ERROR = 512, /* The kernel's own, for a call that it will go on with. */
     LAST_RESTART_ERROR = 516,
 };
@@ -109,28 +107,16 @@ static bool take_registers(struct shot *shot, const struct tracee *tracee) {
     return true;
 }
 
-/* A thread that last blocked in a transfer is likely to be in it still, moving the next part, and
- * to block again soon. If it does not, it is taken to have gone on to other work. */
-static bool awaits_transfer(struct shot *shot) {
-    struct probe *probe = &shot->known->probe;
-    if (probe->stop_effect != STOP_CUTS_TRANSFER || shot->shoot->request->is_consistent)
-        return false;
-    int64_t now = g_get_monotonic_time();
-    if (!shot->waiting_since)
-        shot->waiting_since = now;
-    if (now - shot->waiting_since < TRANSFER_PATIENCE_US)
-        return true;
-    probe->stop_effect = STOP_GOES_UNNOTICED;
-    return false;
-}
-
 /* For a thread that does not stay blocked. A sampler that waited for it to block would see it
  * blocked more often than it is. */
 static void plan_stop(struct shot *shot, bool may_wait) {
     const struct capture_request *request = shot->shoot->request;
+    struct known_thread *known = shot->known;
     if (request->stops == STOPS_AS_NEEDED)
-        shot->needs_stop = !may_wait || !awaits_transfer(shot);
-    else if (request->stops == STOPS_AT_ONCE && g_get_monotonic_time() >= shot->known->spared_until)
+        shot->needs_stop =
+            !may_wait || request->is_consistent ||
+            !transfer_guard_waits(&known->guard, &known->probe, &shot->transfer_deadline);
+    else if (request->stops == STOPS_AT_ONCE && !transfer_guard_has_seen(&known->guard))
         shot->needs_stop = true;
     else
         shot_give_up(shot, "the thread is running");
@@ -149,8 +135,8 @@ static bool look(struct shot *shot) {
         shot_give_up(shot, "the thread has exited");
     else if (sighting != SEEN_BLOCKED)
         plan_stop(shot, sighting == SEEN_RUNNING);
-    else if (probe->stop_effect == STOP_CUTS_TRANSFER)
-        shot->known->spared_until = g_get_monotonic_time() + TRANSFER_RESPITE_US;
+    else
+        transfer_guard_note(&shot->known->guard, probe);
     return sighting == SEEN_BLOCKED;
 }
 

@@ -21,7 +21,7 @@ struct shot {
     bool is_from_stop;
     unsigned looks;
     unsigned refusals;
-    int64_t waiting_since; /* For it to block in a transfer; 0 if we have not had to. */
+    int64_t transfer_deadline;
     struct registers registers;
     struct stack_window window;
 };

@@ -168,9 +168,9 @@ static const struct subject_rule {
     {describe_futex, 0, "futex futex_time64"},
     {describe_file, 0,
      "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 vmsplice ioctl "
-     "flock "
-     "fcntl fcntl64 fsync fdatasync syncfs fallocate ftruncate getdents64 accept accept4 connect "
-     "recv recvfrom recvmsg recvmmsg recvmmsg_time64 send sendto sendmsg sendmmsg epoll_wait "
+     "flock fcntl fcntl64 fsync fdatasync syncfs fallocate ftruncate getdents64 accept accept4 "
+     "connect recv recvfrom recvmsg recvmmsg recvmmsg_time64 send sendto sendmsg sendmmsg "
+     "epoll_wait "
      "epoll_pwait epoll_pwait2 io_uring_enter mq_timedreceive mq_timedreceive_time64 mq_timedsend "
      "mq_timedsend_time64"},
     {describe_two_files, 0, "sendfile sendfile64 tee"},
@@ -194,6 +194,23 @@ static void *index_rules(void *unused) {
     return by_name;
 }
 
+static int compare_tid(const void *tid, const void *known) {
+    return *(const int *)tid - (*(struct known_thread *const *)known)->probe.tid;
+}
+
+/* A stop, or under a tracer an ignored signal, turns some timed waits into `restart_syscall`. */
+static const char *original_call_name(const struct process *process, const struct thread *thread,
+                                      const char *name) {
+    if (strcmp(name, "restart_syscall") != 0)
+        return name;
+    struct known_thread **known = bsearch(&thread->tid, process->threads->pdata,
+                                          process->threads->len, sizeof(void *), compare_tid);
+    const char *original = known && (*known)->probe.sleep_id == thread->wait->sleep_id
+                               ? probe_restarted_call(&(*known)->probe)
+                               : NULL;
+    return original ? original : name;
+}
+
 void waits_describe(struct process *process, GArray *threads) {
     static GOnce once = G_ONCE_INIT;
     GHashTable *rules_by_name = g_once(&once, index_rules, NULL);
@@ -209,7 +226,8 @@ void waits_describe(struct process *process, GArray *threads) {
         if (!wait)
             continue;
         struct system_call call = wait->call;
-        wait->call_name = call_name(arch, &window.reader, &call);
+        wait->call_name =
+            original_call_name(process, thread, call_name(arch, &window.reader, &call));
         const struct subject_rule *rule = g_hash_table_lookup(rules_by_name, wait->call_name);
         struct inquiry inquiry = {process, &window.reader, arch->format, thread, wait, locks};
         if (rule)

@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import functions, task_status, thread_named, thread_states, wait_until
+from harness import dump, functions, task_status, thread_named, thread_states, wait_until
 
 WALKS = 1000
 
@@ -59,6 +59,15 @@ def test_a_blocked_transfer_is_not_cut_short_for_more_registers(witness, client,
     thread = thread_named(client.call("stacks", pid=program.pid, registers=True), role)
     assert thread["end"] == {"reason": "outermost"}
     assert seen(program.wait_until_blocked())["interruptions"] == 0
+
+
+@pytest.mark.parametrize("role", ["pipe-stream", "socket-stream"])
+def test_a_transfer_that_is_running_at_the_first_look_is_not_cut_short(witness, role):
+    program = witness(role)
+    wait_until(lambda: seen(program)["laps"] > 100)
+    for _ in range(30):
+        assert "stream" in functions(thread_named(dump("--symbols=names", program.pid), role))
+    assert seen(program)["interruptions"] == 0
 
 
 def test_a_thread_that_has_left_its_transfer_for_good_is_still_taken(witness, client):

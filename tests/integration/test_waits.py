@@ -181,6 +181,29 @@ def test_a_cycle_that_a_timeout_will_break_is_no_deadlock(locks):
     assert [waits(stacks)[name]["holder"] for name in ("t0", "t1")] == tids(stacks, "t1", "t0")
 
 
+def test_a_wait_that_the_kernel_has_restarted_keeps_its_subject(client, build, start, directory):
+    pid = settle(start(build("waits/subjects.c"), directory).pid)
+    target = client.attach(pid)
+    before = waits(client.call("stacks", target=target))
+    client.call("pause", target=target)
+    client.call("resume", target=target)
+    settle(pid)
+    for _ in range(2):
+        after = waits(client.call("stacks", target=target))
+        assert after["polls"] == before["polls"] and after["polls"]["files"]
+        assert after["sleeps"] == {"syscall": "restart_syscall"}
+
+
+def test_a_timed_lock_keeps_its_holder_after_a_stop(client, locks):
+    pid, _ = locks("timed")
+    target = client.attach(pid)
+    before = waits(client.call("stacks", target=target))
+    client.call("pause", target=target)
+    client.call("resume", target=target)
+    after = client.call("stacks", pid=settle(pid))
+    assert waits(after) == before and "deadlocks" not in after
+
+
 @pytest.mark.parametrize("flags", BUILDS)
 def test_waits_that_only_look_like_deadlocks_are_not(locks, flags):
     pid, address = locks("innocent", flags=flags)

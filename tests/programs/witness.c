@@ -78,6 +78,24 @@ static void *fill_pipe_then_spin(void *unused) {
     return unused;
 }
 
+static void *drain(void *end) {
+    char part[1 << 16];
+    while (read(*(int *)end, part, sizeof part) > 0)
+        continue;
+    return NULL;
+}
+
+static void *stream(void *is_socket) {
+    int ends[2];
+    if (is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends))
+        abort();
+    start_thread_named("drain", drain, ends);
+    for (; forever; laps++)
+        interruptions += (is_socket ? send(ends[1], block, sizeof block, 0)
+                                    : write(ends[1], block, sizeof block)) != sizeof block;
+    return NULL;
+}
+
 int main(int count, char **arguments) {
     static const struct {
         const char *name;
@@ -94,6 +112,8 @@ int main(int count, char **arguments) {
         {"socket", fill_socket},
         {"waitall", await_rest},
         {"pipe-spinner", fill_pipe_then_spin},
+        {"pipe-stream", stream},
+        {"socket-stream", stream, (void *)1L},
     };
     signal(SIGRTMIN, on_signal);
     pthread_t signaller = 0;

@@ -1,0 +1,75 @@
+#include "targets/process/transfer_guard.h"
+
+#include <limits.h>
+
+enum {
+    MEMORY_US = 1000000,
+    /* A thread that runs for this long, and is not seen in a transfer, has gone on to other work.
+     * The clock would not do, as it may be waiting for a processor in the middle of its write. */
+    PATIENCE_TICKS = 2,
+    MAX_WAIT_US = 250000,
+    MIN_SLEEPS = 16,
+    MIN_SLEEPS_PER_TICK = 2,
+};
+
+static uint64_t ticks_of(const struct probe *probe) {
+    return probe->stat.user_ticks + probe->stat.kernel_ticks;
+}
+
+void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe) {
+    guard->is_unfinished = probe->stop_effect == STOP_CUTS_TRANSFER;
+    if (!guard->is_unfinished)
+        return;
+    guard->seen_until = g_get_monotonic_time() + MEMORY_US;
+    guard->judged_until = guard->seen_until;
+    guard->is_suspect = true;
+    guard->ticks = ticks_of(probe);
+}
+
+bool transfer_guard_has_seen(const struct transfer_guard *guard) {
+    return g_get_monotonic_time() < guard->seen_until;
+}
+
+static uint64_t field(const GString *text, const char *name) {
+    return strtoull(procfs_status_field(text->str, name), NULL, 10);
+}
+
+static struct thread_activity read_activity(const struct probe *probe) {
+    g_autoptr(GString) status = probe_read(probe, "status");
+    g_autoptr(GString) io = probe_read(probe, "io");
+    return (struct thread_activity){probe->stat.user_ticks, probe->stat.kernel_ticks,
+                                    field(status, "voluntary_ctxt_switches"), field(io, "syscw"),
+                                    field(io, "wchar")};
+}
+
+/* Any thread that often blocks could be waited for, but then none would be seen at work. The kernel
+ * counts the bytes of `write`, though not those of `send`. */
+static bool suggests_transfers(struct thread_activity before, struct thread_activity now) {
+    uint64_t user_ticks = now.user_ticks - before.user_ticks;
+    uint64_t kernel_ticks = now.kernel_ticks - before.kernel_ticks;
+    uint64_t sleeps = now.sleeps - before.sleeps;
+    bool has_large_writes =
+        now.written_bytes - before.written_bytes > (now.writes - before.writes) * PIPE_BUF;
+    return sleeps >= MAX(MIN_SLEEPS, (user_ticks + kernel_ticks) * MIN_SLEEPS_PER_TICK) &&
+           (has_large_writes || kernel_ticks >= user_ticks);
+}
+
+bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *probe,
+                          int64_t *deadline) {
+    int64_t now = g_get_monotonic_time();
+    if (now >= guard->judged_until) {
+        struct thread_activity activity = read_activity(probe);
+        guard->is_suspect = guard->is_unfinished || suggests_transfers(guard->judged, activity);
+        guard->judged = activity;
+        guard->judged_until = now + MEMORY_US;
+    }
+    if (!guard->is_suspect)
+        return false;
+    if (!*deadline) {
+        *deadline = now + MAX_WAIT_US;
+        guard->ticks = ticks_of(probe);
+    }
+    guard->is_suspect = now < *deadline && ticks_of(probe) < guard->ticks + PATIENCE_TICKS;
+    guard->is_unfinished &= guard->is_suspect;
+    return guard->is_suspect;
+}
