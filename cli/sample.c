@@ -29,7 +29,6 @@ struct sample_options {
     const char *output;
     const char *format;
     bool is_html;
-    bool stops;
 };
 
 static void choose_format(struct argp_state *state, struct sample_options *options) {
@@ -82,7 +81,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         options->output = strcmp(value, "-") == 0 ? NULL : value;
         break;
     case OPTION_STOP:
-        options->stops = true;
+        options->sampling.stops = true;
         break;
     default:
         return ARGP_ERR_UNKNOWN;
@@ -157,10 +156,13 @@ static int sample(struct sample_options *options) {
     struct sampling *sampling = &options->sampling;
     struct target *target = sampling->subject.target;
     struct error error;
-    if (!options->stops && !(sampling->sampler = sampler_create(target, sampling->rate, &error))) {
-        complain("%s. Or use --stop, which can cut short a large write in the process",
+    if (!sampling->stops && !(sampling->sampler = sampler_create(target, sampling->rate, &error))) {
+        complain("running threads cannot be sampled: %s. Or use --stop, which can cut short a "
+                 "large write in the process",
                  error.message);
-        return EXIT_FAILURE;
+        if (sampling->is_running_only)
+            return EXIT_FAILURE;
+        complain("going on with blocked threads; time on a processor will show as [no stack]");
     }
     FILE *file = NULL;
     if (options->output) {

@@ -54,7 +54,7 @@ static bool take(struct sampling *sampling, uint64_t tick_count, struct error *e
     struct target *target = sampling->subject.target;
     struct capture_request request = {.walk = {MAX_FRAMES, ALL_METHODS},
                                       .omits_waits = true,
-                                      .stops = sampling->sampler ? STOPS_NEVER : STOPS_AT_ONCE};
+                                      .stops = sampling->stops ? STOPS_AT_ONCE : STOPS_NEVER};
     g_autoptr(GArray) seen = thread_list_create();
     g_autoptr(GArray) sampled = thread_list_create();
     if (tick_count > 0 && looks_at_threads(sampling) &&

@@ -11,7 +11,8 @@ struct sampling {
     int64_t duration_us; /* 0 for no limit. */
     enum symbol_level symbols;
     bool is_running_only;
-    struct sampler *sampler; /* NULL if running threads are to be stopped instead. */
+    bool stops;
+    struct sampler *sampler; /* With neither, running threads are counted but have no stacks. */
 
     struct profile profile;
     int64_t elapsed_us;

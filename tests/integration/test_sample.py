@@ -153,12 +153,20 @@ def test_time_in_the_kernel_counts_for_any_user(build, start, watched, directory
 
 
 def test_where_perf_events_are_refused_nothing_is_stopped_unasked(busy):
-    pid = busy("work").pid
-    refusal = ["strace", "-o/dev/null", "-einject=perf_event_open:error=EPERM"]
-    done = subprocess.run([*refusal, STACKD, "sample", str(pid)], capture_output=True, text=True,
-                          env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
-    assert (done.returncode, done.stdout) == (1, "")
-    assert "perf_event_paranoid" in done.stderr and "--stop" in done.stderr
+    pid = busy("work", "sleep").pid
+
+    def sample_refused(*options):
+        done = subprocess.run(["strace", "-o/dev/null", "-einject=perf_event_open:error=EPERM",
+                               STACKD, "sample", *options, str(pid)], capture_output=True,
+                              text=True, env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+        assert "perf_event_paranoid" in done.stderr and "--stop" in done.stderr
+        return done.returncode, parse(done.stdout)
+
+    assert sample_refused("--running") == (1, {})
+    status, stacks = sample_refused("--duration=0.3")
+    assert status == 0 and count(stacks, "sleep_now") > 0
+    assert stacks["work", "[no stack]"] == count(stacks, "work") == 30
+    assert max(map(int, task_status(pid, "voluntary_ctxt_switches").values())) < 10
 
 
 def test_the_exit_of_the_process_ends_it_well(busy, watched):
