@@ -97,6 +97,19 @@ static void report_timeout(struct supervisor *supervisor, const struct run_optio
     reporter_add_tree(supervisor->reporter, heading);
 }
 
+/* An empty report would otherwise say that nothing crashed. */
+static void mention_untraced(struct untraced untraced) {
+    static const char *const reasons[] = {[EXEMPT_SANITIZER] = "has a sanitizer",
+                                          [EXEMPT_DEBUGGER] = "uses ptrace",
+                                          [EXEMPT_PRIVILEGED] = "is setuid or the like"};
+    if (untraced.count == 1)
+        complain("--catch would have missed a crash in %s, which %s", untraced.name,
+                 reasons[untraced.reason]);
+    else if (untraced.count > 1)
+        complain("--catch would have missed a crash in %zu processes, such as %s, which %s",
+                 untraced.count, untraced.name, reasons[untraced.reason]);
+}
+
 /* Nothing is written to stderr from here until the tree has been ended, as that might block. */
 static int supervise(struct supervisor *supervisor, const struct run_options *options) {
     int64_t deadline = g_get_monotonic_time() + (options->timeout_us ? options->timeout_us : NEVER);
@@ -113,6 +126,8 @@ static int supervise(struct supervisor *supervisor, const struct run_options *op
         complain("%s", error.message);
     bool is_finished = reporter_finish(supervisor->reporter);
     if (is_finished) {
+        if (!is_late && supervisor->wait_status != 0)
+            mention_untraced(supervisor_untraced(supervisor));
         g_clear_pointer(&supervisor->catcher, catcher_destroy);
         reporter_destroy(supervisor->reporter);
     }

@@ -9,9 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static const int awaited_signals[] = {SIGHUP,  SIGINT,  SIGQUIT,  SIGTERM, SIGABRT,
-                                      SIGUSR1, SIGUSR2, SIGWINCH, SIGALRM, SIGCHLD,
-                                      SIGCONT, SIGTSTP, SIGTTIN,  SIGTTOU};
+/* These stay our own, as a fault in stackd raises them. All others are awaited. */
+static const int fault_signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
 
 /* What the command must inherit. */
 struct inheritance {
@@ -34,8 +33,10 @@ int launch_end_like(int wait_status) {
 }
 
 /* A terminal signals a whole process group, except that a hang-up is told to the session's leader
- * alone. An alarm is the process's own. */
+ * alone. An alarm is the process's own. A write of ours that fails raises a signal in our name. */
 bool launch_should_forward(const siginfo_t *signal, int pid) {
+    if (signal->si_code == SI_USER && signal->si_pid == getpid())
+        return false;
     bool is_hang_up = signal->si_signo == SIGHUP || signal->si_signo == SIGCONT;
     return signal->si_code != SI_KERNEL || signal->si_signo == SIGALRM ||
            getpgid(pid) != getpgrp() || (is_hang_up && getsid(0) == getpid());
@@ -100,7 +101,9 @@ static _Noreturn void become_command(char **words, const int gate[2],
     sigprocmask(SIG_SETMASK, &inheritance->mask, NULL);
     execvp(words[0], words);
     int failure = errno;
-    complain("cannot run %s: %s", words[0], g_strerror(failure));
+    bool is_as_for_timeout = failure == ENOENT && g_ascii_isdigit(words[0][0]) && words[1];
+    complain("cannot run %s: %s%s", words[0], g_strerror(failure),
+             is_as_for_timeout ? "; a time limit goes after --timeout" : "");
     _exit(failure == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE);
 }
 
@@ -109,13 +112,11 @@ bool launch_command(struct launch *launch, char **words, struct socket_address *
     SCOPED_DESCRIPTOR socket = address ? socket_listen(address, error) : -1;
     if (address && socket < 0)
         return false;
-    sigemptyset(&launch->awaited);
-    for (size_t i = 0; i < G_N_ELEMENTS(awaited_signals); i++)
-        sigaddset(&launch->awaited, awaited_signals[i]);
-    sigset_t blocked = launch->awaited;
-    sigaddset(&blocked, SIGPIPE);
+    sigfillset(&launch->awaited);
+    for (size_t i = 0; i < G_N_ELEMENTS(fault_signals); i++)
+        sigdelset(&launch->awaited, fault_signals[i]);
     struct inheritance inheritance;
-    sigprocmask(SIG_BLOCK, &blocked, &inheritance.mask);
+    sigprocmask(SIG_BLOCK, &launch->awaited, &inheritance.mask);
     sigaction(SIGCHLD, &(struct sigaction){.sa_handler = SIG_DFL, .sa_flags = SA_NOCLDSTOP},
               &inheritance.child_action);
     int gate[2];

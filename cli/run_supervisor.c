@@ -33,6 +33,23 @@ static void on_crash(void *supervisor, const struct crash *crash) {
     reporter_add_crash(((struct supervisor *)supervisor)->reporter, crash);
 }
 
+static void on_let_go(void *context, int pid, enum exemption exemption) {
+    struct supervisor *supervisor = context;
+    SCOPED_DESCRIPTOR process = procfs_open(pid);
+    struct task_stat stat;
+    if (!procfs_read_stat(process, pid, &stat))
+        return;
+    HOLD_LOCK(supervisor);
+    supervisor->untraced.count++;
+    supervisor->untraced.reason = exemption;
+    g_strlcpy(supervisor->untraced.name, stat.name, sizeof supervisor->untraced.name);
+}
+
+struct untraced supervisor_untraced(struct supervisor *supervisor) {
+    HOLD_LOCK(supervisor);
+    return supervisor->untraced;
+}
+
 static bool has_ended(struct supervisor *supervisor) {
     HOLD_LOCK(supervisor);
     return supervisor->has_ended;
@@ -42,7 +59,7 @@ bool supervisor_start(struct supervisor *supervisor, bool catches, struct error 
     supervisor->thread = pthread_self();
     if (catches) {
         SCOPED_DESCRIPTOR process = procfs_open(supervisor->launch.pid);
-        struct catcher_options options = {true, on_crash, on_death, supervisor};
+        struct catcher_options options = {true, on_crash, on_death, supervisor, on_let_go};
         if (tree_check_procfs(error))
             supervisor->catcher = catcher_create(supervisor->launch.pid, process, &options, error);
         if (!supervisor->catcher) {
@@ -99,13 +116,16 @@ static void take_signal(struct supervisor *supervisor, const siginfo_t *signal) 
     int number = signal->si_signo;
     int command = supervisor->launch.pid;
     supervisor->has_alarm |= number == SIGALRM;
-    if (number == SIGCONT || (number >= SIGTSTP && number <= SIGTTOU)) {
+    bool is_job_control = number == SIGCONT || (number >= SIGTSTP && number <= SIGTTOU);
+    if (is_job_control) {
         supervisor->stop_signal = number == SIGCONT ? 0 : number;
         supervisor->stop_deadline = g_get_monotonic_time() + STOP_PATIENCE_US;
     }
     if (number == SIGCHLD || number == SIGALRM || !launch_should_forward(signal, command))
         return;
-    if (number == SIGUSR1 || number == SIGUSR2 || number == SIGABRT)
+    bool is_for_group = is_job_control || number == SIGTERM || number == SIGINT ||
+                        number == SIGHUP || number == SIGQUIT || number == SIGWINCH;
+    if (!is_for_group)
         signal_command(supervisor, number);
     else /* The command may have begun a group of its own. */
         signal_tree(supervisor, number, signal->si_code == SI_KERNEL ? command : getpgrp(),

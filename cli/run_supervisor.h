@@ -4,6 +4,7 @@
 
 #include "cli/run_launch.h"
 #include "cli/run_reporter.h"
+#include "targets/target.h"
 
 #include <pthread.h>
 
@@ -16,6 +17,11 @@ struct supervisor {
     GMutex lock; /* While it is held, and the command has not ended, its pid is its own. */
     bool has_ended;
     int wait_status;
+    struct untraced {
+        size_t count;                /* Of the processes that the catcher has let go. */
+        char name[THREAD_NAME_SIZE]; /* Of the last. */
+        enum exemption reason;
+    } untraced;
     bool has_children;
     bool has_alarm;
     int stop_signal; /* We are to stop, once the command has. */
@@ -29,6 +35,8 @@ bool supervisor_start(struct supervisor *supervisor, bool catches, struct error 
 bool supervisor_await_command(struct supervisor *supervisor, int64_t deadline);
 
 void supervisor_await_reporter(struct supervisor *supervisor);
+
+struct untraced supervisor_untraced(struct supervisor *supervisor);
 
 /* Sends SIGTERM to the tree, and SIGKILL after `grace_us`. False if some process outlives both. */
 bool supervisor_end_tree(struct supervisor *supervisor, int64_t grace_us);

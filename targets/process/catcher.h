@@ -3,10 +3,12 @@
  * on as if it had never been traced: one that was held at a signal dies of it.
  *
  * A thread can have only one tracer, so stops and pauses of these processes go through the catcher
- * too. Thread-safe. */
+ * too. If it is stackd's own child, a wait for it on any other thread could take a stop that is the
+ * catcher's: peek with WNOWAIT, and collect only a death. Thread-safe. */
 #pragma once
 
 #include "support/error.h"
+#include "targets/process/exemption.h"
 #include "targets/process/fatal_signal.h"
 #include "targets/process/tracer.h"
 
@@ -20,6 +22,8 @@ struct catcher_options {
     /* For each thread. A leader's is the last of its process, and comes before its parent hears. */
     void (*on_death)(void *context, int tid, int wait_status);
     void *context;
+    /* Optional. The process has just made the exec for which it is let go. */
+    void (*on_let_go)(void *context, int pid, enum exemption exemption);
 };
 
 /* Stops no thread. `process` is its /proc directory. */

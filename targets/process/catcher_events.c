@@ -55,6 +55,8 @@ static void handle_exec(struct catcher *catcher, int pid) {
         pass_on(catcher, pid, 0);
         return;
     }
+    if (catcher->options.on_let_go)
+        catcher->options.on_let_go(catcher->options.context, pid, exemption);
     if (exemption == EXEMPT_PRIVILEGED)
         exemption_repeat_exec(pid);
     struct hold *hold = parking_find_hold(&catcher->parking, pid);

@@ -148,7 +148,8 @@ def test_the_docs_cover_every_method_and_option(client):
     methods = client.receive()["error"]["message"].partition("the methods are ")[2].split(", ")
     protocol = (ROOT / "docs" / "protocol.md").read_text()
     assert len(methods) > 10 and [name for name in methods if f"`{name}`" not in protocol] == []
-    manual = (ROOT / "docs" / "commands.md").read_text()
-    options = {option for command in ("dump", "serve", "call")
+    manual = "".join((ROOT / "docs" / f"{page}.md").read_text()
+                     for page in ("commands", "sampling"))
+    options = {option for command in ("dump", "serve", "call", "run", "sample", "dap")
                for option in re.findall(r"--[a-z-]+", run(STACKD, command, "--help"))}
     assert {option for option in options if f"`{option}" not in manual} <= {"--usage"}

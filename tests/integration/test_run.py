@@ -17,7 +17,8 @@ both_modes = pytest.mark.parametrize("mode", [[], ["--catch"]], ids=["plain", "c
 # Says which signals it gets, and goes on until its input ends.
 LISTENER = """
 import os, signal, sys
-for each in signal.SIGINT, signal.SIGUSR1, signal.SIGTERM:
+for each in (signal.SIGINT, signal.SIGUSR1, signal.SIGTERM, signal.SIGPIPE, signal.SIGXCPU,
+             signal.SIGPWR, signal.SIGRTMIN + 3):
     signal.signal(each, lambda number, _: os.write(1, b"got %d\\n" % number))
 print("ready", flush=True)
 for line in sys.stdin:
@@ -162,10 +163,16 @@ def test_a_daemon_outlives_a_command_that_passes(mode):
     os.kill(daemon, signal.SIGKILL)
 
 
+def test_a_limit_that_is_given_as_to_timeout_gets_a_hint():
+    done = stackd_run("60", "true")
+    assert done.returncode == 127 and "--timeout" in done.stderr
+
+
 @both_modes
 def test_signals_are_passed_on(mode, start, listener):
     program = start(STACKD, "run", *mode, *listener.split())
-    for number in signal.SIGUSR1, signal.SIGTERM:
+    for number in (signal.SIGUSR1, signal.SIGTERM, signal.SIGPIPE, signal.SIGXCPU, signal.SIGPWR,
+                   signal.SIGRTMIN + 3):
         program.process.send_signal(number)
         assert program.read_line() == f"got {number:d}"
     program = start(STACKD, "run", *mode, "sh", "-c", "sleep 1000 & echo $!; wait", ready=None)

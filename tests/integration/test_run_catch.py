@@ -77,6 +77,16 @@ def test_a_sanitizer_build_checks_for_leaks_as_usual(build, mode, flags):
     assert "detected memory leaks" in done.stderr and "ptrace" not in done.stderr
 
 
+def test_a_command_that_fails_names_what_was_let_go(catch, build, directory):
+    program = shutil.copy(build("crashing.c", "-fsanitize=address"), directory / "checked")
+    done, threads = catch(program, "abort")
+    assert (done.returncode, threads) == (-signal.SIGABRT, [])
+    assert done.stderr.endswith("missed a crash in checked, which has a sanitizer\n")
+    done, _ = catch("sh", "-c", f"{program} abort; strace -V; false")
+    assert done.stderr.endswith("in 2 processes, such as strace, which uses ptrace\n")
+    assert catch("false")[0].stderr == ""
+
+
 def test_a_preloaded_sanitizer_is_let_go(catch, build):
     library = run("gcc", "-print-file-name=libasan.so").strip()
     done, _ = catch("env", f"LD_PRELOAD={library}", build("crashing.c"), "exit 0")
