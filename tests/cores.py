@@ -13,10 +13,12 @@ GDB_SCRIPT = """python
 import json
 stacks = {}
 for thread in gdb.selected_inferior().threads():
+    if thread.ptid[1] == skipped:
+        continue
     thread.switch()
     frame = gdb.newest_frame()
     frames = stacks[thread.ptid[1]] = []
-    while frame:
+    while frame and frame.level() < 200:
         if frame.type() not in (gdb.INLINE_FRAME, gdb.TAILCALL_FRAME) and frame.pc():
             frames.append(frame.pc())
         frame = frame.older()
@@ -58,12 +60,13 @@ def gcore(pid: int, path: Path) -> Path:
     return path
 
 
-def gdb_stacks(program: Path, core: Path, sysroot: Word = "/") -> dict[int, list[int]]:
-    """Each thread's pc and return addresses."""
+def gdb_stacks(program: Path, core: Path, sysroot: Word = "/",
+               skipped: int = 0) -> dict[int, list[int]]:
+    """Each thread's pc and return addresses, but for the thread whose id is `skipped`."""
     script = core.with_suffix(".gdb")
-    script.write_text(f"set backtrace past-main\n{GDB_SCRIPT}end\n")
+    script.write_text(f"set backtrace past-main\npython skipped = {skipped}\n{GDB_SCRIPT}end\n")
     output = run(*gdb_batch("-iex", f"set sysroot {sysroot}", "-iex", "set debug-file-directory",
-                            "-x", script, program, core, gdb="gdb-multiarch"))
+                            "-x", script, program, core, gdb="gdb-multiarch"), timeout=PATIENCE)
     return {int(tid): frames for tid, frames in json.loads(output.splitlines()[-1]).items()}
 
 

@@ -70,7 +70,7 @@ static bool has_same_dynamic(struct comparison *comparison, const struct elf_seg
 /* These are all that a static program leaves to go by. Most change when any code changes size. A
  * few may differ in the right file too, where the loader chose among several functions. */
 static bool has_same_code_pointers(struct comparison *comparison) {
-    static const char *const names[] = {".init_array", ".fini_array", ".data.rel.ro"};
+    static const char *const names[] = {".init_array", ".fini_array", ".data.rel.ro", ".opd"};
     const struct elf_image *image = comparison->image;
     size_t count = 0;
     size_t different_count = 0;
@@ -84,7 +84,10 @@ static bool has_same_code_pointers(struct comparison *comparison) {
             if (!elf_image_is_code(image, value))
                 continue;
             count++;
-            different_count += word_differs(comparison, address, value);
+            bool differs = word_differs(comparison, address, value);
+            if (differs && strcmp(names[i], ".opd") == 0) /* Descriptors leave it no choice. */
+                return false;
+            different_count += differs;
         }
     }
     return different_count <= count / 4;

@@ -22,6 +22,11 @@ GUESTS = [
     ("qemu-x86_64", "gcc", ("-Wl,-z,noseparate-code", "-static"), "/"),
     ("qemu-i386", "gcc", ("-m32",), "/"),
     ("qemu-i386", "gcc", ("-m32", "-static"), "/"),
+    *((f"qemu-{emulator}", f"{triple}-gcc", (flag,), f"/usr/{triple}")
+      for emulator, triple in [("aarch64", "aarch64-linux-gnu"), ("arm", "arm-linux-gnueabihf"),
+                               ("ppc", "powerpc-linux-gnu"), ("ppc64", "powerpc64-linux-gnu"),
+                               ("ppc64le", "powerpc64le-linux-gnu")]
+      for flag in ("-pie", "-static")),
 ]
 
 
@@ -97,7 +102,11 @@ def test_qemu_cores(build, start, directory, emulator, compiler, flags, sysroot)
     assert {thread["end"]["reason"] for thread in stacks["threads"]} == {"outermost"}
     # Without its headers, gdb cannot place a position-independent program.
     if "-pie" not in flags:
-        assert addresses_by_tid(stacks) == gdb_stacks(path, core, sysroot)
+        ours = addresses_by_tid(stacks)
+        # On other architectures, gdb stops or hangs at qemu's signal trampoline.
+        skipped = 0 if sysroot == "/" else other["tid"]
+        ours.pop(skipped, None)
+        assert ours == gdb_stacks(path, core, sysroot, skipped)
 
     shutil.copy(build("doomed.c", *flags, "-DPATCHED", compiler=compiler), path)
     assert "doomed was not used: its" in dump_core(core, "--sysroot", sysroot)["warnings"][0]
