@@ -22,7 +22,21 @@ static const struct {
                               "}}"},
     [TYPE_STRING_MAP] = {"an object whose values are strings",
                          "'type':'object','additionalProperties':{'type':'string'}"},
+    [TYPE_OBJECT] = {"an object", "'type':'object'"},
+    [TYPE_RECORD] = {"an object", "'type':'object','additionalProperties':false"},
 };
+
+static void append_fields(GString *schema, const struct parameter *fields) {
+    g_autoptr(GString) required = g_string_new(NULL);
+    g_string_append(schema, ",'properties':{");
+    for (const struct parameter *field = fields; field->name; field++) {
+        g_string_append_printf(schema, "%s'%s':{%s}", field == fields ? "" : ",", field->name,
+                               types[field->type].keywords);
+        if (field->is_required)
+            g_string_append_printf(required, "%s'%s'", required->len ? "," : "", field->name);
+    }
+    g_string_append_printf(schema, "},'required':[%s]", required->str);
+}
 
 /* As text, since cJSON would round the largest address. */
 char *parameter_schema(const struct parameter *parameter) {
@@ -34,6 +48,8 @@ char *parameter_schema(const struct parameter *parameter) {
     if (parameter->type == TYPE_INTEGER)
         g_string_append_printf(schema, ",'minimum':%" PRId64 ",'maximum':%" PRId64,
                                parameter->minimum, parameter->maximum);
+    if (parameter->fields)
+        append_fields(schema, parameter->fields);
     if (parameter->choices) {
         g_autofree char *choices = g_strjoinv("','", (char **)parameter->choices);
         g_string_append_printf(schema, ",'enum':['%s']", choices);
@@ -111,6 +127,9 @@ static bool has_type(const struct parameter *parameter, const cJSON *value) {
         return parse_address(value, &address);
     case TYPE_MODULE_OR_RANGE:
         return cJSON_IsString(value) || is_range(value);
+    case TYPE_OBJECT:
+    case TYPE_RECORD:
+        return cJSON_IsObject(value);
     default:
         return is_string_map(value);
     }
@@ -129,10 +148,19 @@ static bool refuse_type(const struct parameter *parameter, const cJSON *value,
                 parameter->max_items ? "a list in which each item is " : "", wanted->str, given);
 }
 
-static bool check_value(const struct parameter *parameter, const cJSON *value,
-                        struct error *error) {
+static bool check_item(const struct parameter *parameter, const cJSON *value, struct error *error) {
+    if (!has_type(parameter, value))
+        return refuse_type(parameter, value, error);
+    if (!parameter->fields)
+        return true;
+    g_autofree char *owner = g_strdup_printf("an item of \"%s\"", parameter->name);
+    return parameters_check(owner, (const struct parameter *[]){parameter->fields, NULL}, value,
+                            error);
+}
+
+bool parameter_check(const struct parameter *parameter, const cJSON *value, struct error *error) {
     if (parameter->max_items == 0)
-        return has_type(parameter, value) || refuse_type(parameter, value, error);
+        return check_item(parameter, value, error);
     if (!cJSON_IsArray(value))
         return refuse_type(parameter, value, error);
     if ((size_t)cJSON_GetArraySize(value) > parameter->max_items)
@@ -140,8 +168,8 @@ static bool check_value(const struct parameter *parameter, const cJSON *value,
                     parameter->max_items);
     const cJSON *item;
     cJSON_ArrayForEach (item, value) {
-        if (!has_type(parameter, item))
-            return refuse_type(parameter, item, error);
+        if (!check_item(parameter, item, error))
+            return false;
     }
     return true;
 }
@@ -164,7 +192,7 @@ static bool check_member(const char *method, const struct parameter *const *tabl
     for (const struct parameter *const *table = tables; *table; table++) {
         for (const struct parameter *parameter = *table; parameter->name; parameter++) {
             if (g_ascii_strcasecmp(parameter->name, member->string) == 0)
-                return cJSON_IsNull(member) || check_value(parameter, member, error);
+                return cJSON_IsNull(member) || parameter_check(parameter, member, error);
         }
     }
     g_autofree char *names = list_names(tables, false);

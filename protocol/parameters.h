@@ -13,6 +13,8 @@ enum parameter_type {
     TYPE_ADDRESS,
     TYPE_MODULE_OR_RANGE, /* A string, or {"from", "to"}. */
     TYPE_STRING_MAP,
+    TYPE_OBJECT, /* The method checks its members. */
+    TYPE_RECORD, /* An object with the members in `fields`. */
 };
 
 /* A table ends with a row that has no name. */
@@ -27,11 +29,14 @@ struct parameter { // NOLINT(*.Padding): rows give the first three in this order
     int64_t maximum;
     const char *may_join;       /* Another of those, beside which this one does not count. */
     const char *const *choices; /* Ends with NULL. */
+    const struct parameter *fields;
 };
 
 /* `tables` ends with NULL. `parameters` may be NULL. */
 bool parameters_check(const char *method, const struct parameter *const *tables,
                       const cJSON *parameters, struct error *error);
+
+bool parameter_check(const struct parameter *parameter, const cJSON *value, struct error *error);
 
 /* The JSON Schema of the values that pass the check. The caller frees it. */
 char *parameter_schema(const struct parameter *parameter);

@@ -12,6 +12,7 @@ struct writer {
     const struct view *view;
     struct labels *labels;
     bool is_key; /* Leave out what differs between threads that have one stack. */
+    uint64_t missing_size;
     size_t seen_count;
     bool follows_gap; /* A gap is passed on from a frame that is left out to the next one shown. */
 };
@@ -111,12 +112,15 @@ static void append_stack(struct writer writer, const struct thread *thread) {
     static const char *const reasons[] = {"outermost", "limit",  "stopAt",      "unreadable",
                                           "cycle",     "noRule", "unavailable", "unflushed"};
     GString *out = writer.out;
-    g_string_append(out, ",\"frames\":[");
+    json_append_key(out, "frames");
+    g_string_append_c(out, '[');
     enum end_reason reason = append_frames(&writer, &thread->stack);
     g_string_append(out, "],\"end\":{");
     json_member_string(out, "reason", reasons[reason]);
     if (reason == END_UNREADABLE)
         json_member_address(out, "address", thread->stack.unreadable_address);
+    if (reason == END_UNREADABLE && writer.missing_size)
+        json_member_number(out, "length", (int64_t)writer.missing_size);
     json_member_string(out, "message", thread->message);
     g_string_append_c(out, '}');
 }
@@ -128,6 +132,12 @@ void json_append_thread(GString *out, const struct thread *thread, const struct 
     if (view)
         append_stack((struct writer){out, arch, view, labels}, thread);
     g_string_append_c(out, '}');
+}
+
+void json_members_of_walk(GString *out, const struct stack *stack, uint64_t missing_size,
+                          const struct arch *arch, const struct view *view, struct labels *labels) {
+    append_stack((struct writer){out, arch, view, labels, .missing_size = missing_size},
+                 &(struct thread){.stack = *stack});
 }
 
 static void append_group(struct writer writer, const GPtrArray *group) {

@@ -17,3 +17,7 @@ void json_append_groups(GString *out, const GArray *threads, const struct arch *
 /* With no `view`, the thread's frames are left out. */
 void json_append_thread(GString *out, const struct thread *thread, const struct arch *arch,
                         const struct view *view, struct labels *labels);
+
+/* Appends `frames` and `end`. Unless `missing_size` is 0, an unreadable end has it as `length`. */
+void json_members_of_walk(GString *out, const struct stack *stack, uint64_t missing_size,
+                          const struct arch *arch, const struct view *view, struct labels *labels);

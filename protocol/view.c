@@ -7,12 +7,16 @@ const char *const symbol_level_names[] = {"none", "names", "full", NULL};
 const struct parameter view_parameters[] = {
     {"start", TYPE_INTEGER, "Frames to skip. Inlined calls count", .maximum = INT32_MAX},
     {"count", TYPE_INTEGER, "Frames to give; all by default", .maximum = INT32_MAX},
-    {"registers", TYPE_BOOLEAN, "Give each frame's known registers. This stops threads briefly"},
     {"exclude", TYPE_MODULE_OR_RANGE,
      "Frames to leave out: module names, module paths or address ranges", .max_items = 1000},
     {"stopAt", TYPE_STRING, "A function whose frame is the last"},
     {"methods", TYPE_CHOICE, "The ways to find a caller that are allowed; all by default",
      .max_items = 100, .choices = frame_method_names},
+    {0},
+};
+
+const struct parameter registers_parameter[] = {
+    {"registers", TYPE_BOOLEAN, "Give each frame's known registers. This stops threads briefly"},
     {0},
 };
 

@@ -9,6 +9,7 @@ extern const char *const frame_method_names[];
 extern const char *const symbol_level_names[];
 
 extern const struct parameter view_parameters[];
+extern const struct parameter registers_parameter[];
 extern const struct parameter symbols_parameter[];
 
 /* `start` and `count` are in frames as the client sees them, inlined calls included. */

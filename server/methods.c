@@ -1,6 +1,7 @@
 #include "server/methods.h"
 
 #include "protocol/openrpc.h"
+#include "protocol/supply.h"
 #include "protocol/view.h"
 
 enum {
@@ -63,7 +64,7 @@ static const struct method methods[] = {
      METHOD_USES_SUBJECT,
      run_frames,
      {target_or_pid, TABLE({"tid", TYPE_INTEGER, "The thread", ID, .is_required = true}),
-      view_parameters, symbols_parameter, search_parameters}},
+      view_parameters, registers_parameter, symbols_parameter, search_parameters}},
     {"stacks",
      "Walk every thread's stack",
      "pid, name, arch, threads as from frames, and any deadlocks",
@@ -72,7 +73,7 @@ static const struct method methods[] = {
      {target_or_pid, remote_parameters, core_parameter,
       TABLE({"consistent", TYPE_BOOLEAN, "Take all threads at one instant"},
             {"group", TYPE_BOOLEAN, "Merge threads that have the same stack"}),
-      view_parameters, symbols_parameter, search_parameters}},
+      view_parameters, registers_parameter, symbols_parameter, search_parameters}},
     {"modules",
      "List the program and its libraries",
      "modules, with their addresses and what was found for each",
@@ -113,6 +114,12 @@ static const struct method methods[] = {
      METHOD_USES_SUBJECT,
      run_explain,
      {target_or_path, address, search_parameters}},
+    {"unwind",
+     "Walk a stack from the caller's registers, memory and modules",
+     "frames and end. If end has a length, add the memory at its address and ask again",
+     METHOD_USES_SUBJECT,
+     run_unwind,
+     {supply_parameters, view_parameters, symbols_parameter, SEARCH_PARAMETERS_BUT_EXECUTABLE}},
 };
 
 bool run_discover(struct method_call *call, struct error *error) {

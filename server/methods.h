@@ -48,6 +48,6 @@ method_body run_attach, run_detach, run_pause, run_resume, run_read_memory;
 /* run_events.c */
 method_body run_wait;
 /* stack_methods.c */
-method_body run_threads, run_frames, run_stacks;
+method_body run_threads, run_frames, run_stacks, run_unwind;
 /* code_methods.c */
 method_body run_modules, run_symbolize, run_explain;

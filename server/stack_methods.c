@@ -1,4 +1,5 @@
 #include "protocol/stack_json.h"
+#include "protocol/supply.h"
 #include "protocol/wait_json.h"
 #include "server/methods.h"
 
@@ -83,4 +84,28 @@ bool run_frames(struct method_call *call, struct error *error) {
 
 bool run_stacks(struct method_call *call, struct error *error) {
     return append_stacks(call, 0, error);
+}
+
+static void append_supplied_stack(struct method_call *call, const struct supply *supply) {
+    struct view view;
+    view_init(&view, call->parameters);
+    view.walk.keeps_registers = cJSON_IsTrue(parameter_get(call->parameters, "frameRegisters"));
+    struct stack stack = {0};
+    uint64_t missing_size = supplied_target_walk(call->target, supply, &view.walk, &stack);
+    labels_prepare(call->labels, view_name_level(&view));
+    g_string_append_c(call->out, '{');
+    json_members_of_walk(call->out, &stack, missing_size, call->target->arch, &view, call->labels);
+    append_warnings(call);
+    g_string_append_c(call->out, '}');
+    stack_deinit(&stack);
+    view_deinit(&view);
+}
+
+bool run_unwind(struct method_call *call, struct error *error) {
+    struct supply supply;
+    bool ok = supply_init(&supply, call->target->arch, call->parameters, error);
+    if (ok)
+        append_supplied_stack(call, &supply);
+    supply_deinit(&supply);
+    return ok;
 }

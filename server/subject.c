@@ -4,6 +4,7 @@
 #include "targets/file_target.h"
 #include "targets/process/process.h"
 #include "targets/remote/remote.h"
+#include "targets/supplied/supplied.h"
 
 const struct parameter search_parameters[] = {
     {"executable", TYPE_STRING, "An unstripped copy of the program"},
@@ -50,6 +51,7 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
                                      (char **)directories->pdata, service->cache, service->fetcher};
     const char *path = json_string(parameters, "path");
     const char *core = json_string(parameters, "core");
+    const char *arch = json_string(parameters, "arch");
     int pid = (int)json_integer(parameters, "pid");
     int64_t timeout_ms = json_integer(parameters, "stubTimeoutMs");
     struct remote_options remote = {json_string(parameters, "remote"),
@@ -64,6 +66,7 @@ bool subject_open(struct subject *subject, struct service *service, const cJSON 
         return FAIL(error, ERROR_INVALID_PARAMS, "\"stubTimeoutMs\" goes with \"remote\"");
     subject->target = remote.address ? remote_target_create(&remote, &options, error)
                       : core         ? core_target_create(core, is_one_off, &options, error)
+                      : arch         ? supplied_target_create(arch, &options, error)
                       : path         ? file_target_create(path, &options, error)
                                      : process_target_create(pid, &options, error);
     if (!subject->target)
@@ -89,6 +92,7 @@ char *subject_key(const cJSON *parameters) {
     GString *key = g_string_new(NULL);
     add_to_key(key, parameters, "pid");
     add_to_key(key, parameters, "path");
+    add_to_key(key, parameters, "arch");
     for (const struct parameter *const *table = opening_tables; *table; table++) {
         for (const struct parameter *parameter = *table; parameter->name; parameter++)
             add_to_key(key, parameters, parameter->name);

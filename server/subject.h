@@ -14,13 +14,14 @@ struct subject {
 
 /* The parameters that say where a target's files are. */
 extern const struct parameter search_parameters[];
+#define SEARCH_PARAMETERS_BUT_EXECUTABLE (search_parameters + 1)
 
 /* Those that say how to reach a remote. */
 extern const struct parameter remote_parameters[];
 
 extern const struct parameter core_parameter[];
 
-/* Opens the `remote`, `core`, `pid` or `path` in `parameters`, which have passed the check.
+/* Opens the `remote`, `core`, `pid`, `path` or `arch` in `parameters`, which have passed the check.
  * `is_unwanted` must outlive the subject. */
 bool subject_open(struct subject *subject, struct service *service, const cJSON *parameters,
                   bool is_one_off, const atomic_bool *is_unwanted, struct error *error);

@@ -27,6 +27,40 @@ void loaded_module_destroy(struct loaded_module *module) {
     g_free(module);
 }
 
+const struct elf_segment *loaded_module_constant_segment(const struct loaded_module *module,
+                                                         uint64_t runtime_address) {
+    uint64_t elf_address = runtime_address - module->load_bias;
+    uint64_t page = elf_address - elf_address % HEADER_PAGE_SIZE;
+    for (size_t i = 0; module->headers && i < module->headers->segment_count; i++) {
+        const struct elf_segment *segment = &module->headers->segments[i];
+        if (segment->type == PT_LOAD && !(segment->flags & PF_W) &&
+            page + HEADER_PAGE_SIZE > segment->elf_address &&
+            page < segment->elf_address + segment->file_size)
+            return segment;
+    }
+    return NULL;
+}
+
+size_t loaded_module_read(const struct loaded_module *module, uint64_t runtime_address, void *out,
+                          size_t size) {
+    const struct elf_segment *segment = loaded_module_constant_segment(module, runtime_address);
+    if (!segment || !module->handle)
+        return 0;
+    uint64_t elf_address = runtime_address - module->load_bias;
+    struct bytes rest = bytes_from(module_handle_image(module->handle)->bytes,
+                                   elf_address - segment->elf_address + segment->file_offset);
+    size = MIN(MIN(size, rest.size), HEADER_PAGE_SIZE - elf_address % HEADER_PAGE_SIZE);
+    if (size > 0)
+        memcpy(out, rest.data, size);
+    return size;
+}
+
+struct elf_image *image_copy_headers(const struct elf_image *image) {
+    size_t size = MIN(image->bytes.size, HEADER_PAGE_SIZE);
+    struct error ignored;
+    return elf_image_create_from_bytes(g_memdup2(image->bytes.data, size), size, &ignored);
+}
+
 bool image_is_debug_file(const struct elf_image *image) {
     const struct elf_section *text = elf_image_section(image, ".text");
     return text && text->type == SHT_NOBITS;
@@ -139,4 +173,26 @@ void module_list_regions(const GPtrArray *modules, const GArray *mapped, GArray 
         append_regions(modules->pdata[i], regions);
     if (mapped)
         add_other_code(mapped, regions);
+}
+
+static bool is_used(const struct loaded_module *module, const struct address_map *addresses) {
+    for (size_t i = 0; i < module->headers->segment_count; i++) {
+        if (address_map_is_using(addresses,
+                                 module->load_bias + module->headers->segments[i].elf_address))
+            return true;
+    }
+    return false;
+}
+
+void module_list_warn(const GPtrArray *modules, const struct address_map *addresses,
+                      GPtrArray *warnings) {
+    for (size_t i = 0; i < modules->len; i++) {
+        const struct loaded_module *module = modules->pdata[i];
+        /* With no headers it has no mapping, so nothing can show that it matters. */
+        if (module->faults.count == 0 ||
+            (!module->is_program && module->headers && !is_used(module, addresses)))
+            continue;
+        for (size_t j = 0; j < module->faults.count; j++)
+            g_ptr_array_add(warnings, g_strdup(module->faults.messages[j]));
+    }
 }

@@ -2,13 +2,14 @@
  * regions that a list of such modules gives to an address map. */
 #pragma once
 
+#include "modules/address_map.h"
 #include "targets/loader.h"
 
 struct loaded_module {
     uint64_t header_address;
     uint64_t load_bias;
     char *path;
-    struct elf_image *headers; /* Its first page. Only in a core can it be NULL. */
+    struct elf_image *headers; /* Its first page. In a remote, it is never NULL. */
     uint64_t serial;           /* Tells it from all others that the target has had. */
     bool is_program;
     bool is_deleted;
@@ -22,6 +23,17 @@ struct loaded_module {
 struct loaded_module *loaded_module_create(const struct sighting *sighting, struct reader *memory,
                                            const struct loaded_module *program);
 void loaded_module_destroy(struct loaded_module *module);
+
+/* The read-only segment whose pages hold an address, or NULL. */
+const struct elf_segment *loaded_module_constant_segment(const struct loaded_module *module,
+                                                         uint64_t runtime_address);
+
+/* Reads such a page from the module's image, and no further, as the target may have the next. */
+size_t loaded_module_read(const struct loaded_module *module, uint64_t runtime_address, void *out,
+                          size_t size);
+
+/* An image of the first page, or NULL. */
+struct elf_image *image_copy_headers(const struct elf_image *image);
 
 /* A debug file has the build-id and the headers of its module, but not the code. */
 bool image_is_debug_file(const struct elf_image *image);
@@ -54,3 +66,7 @@ struct loaded_module *module_list_owner(const GPtrArray *modules, const struct r
 /* Fills `regions` with the modules' code segments, and with the code in `mapped` that overlaps none
  * of those. `mapped` is in order of address, and may be NULL. */
 void module_list_regions(const GPtrArray *modules, const GArray *mapped, GArray *regions);
+
+/* Appends the faults of the modules that may matter to this request, from g_malloc. */
+void module_list_warn(const GPtrArray *modules, const struct address_map *addresses,
+                      GPtrArray *warnings);

@@ -6,37 +6,12 @@ static struct core_map *map_of(struct map_source *source) {
     return CONTAINER_OF(source, struct core_map, source);
 }
 
-/* The read-only segment whose pages hold an address, or NULL. */
-static const struct elf_segment *constant_segment_at(const struct elf_image *image,
-                                                     uint64_t elf_address) {
-    uint64_t page = elf_address - elf_address % HEADER_PAGE_SIZE;
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const struct elf_segment *segment = &image->segments[i];
-        if (segment->type == PT_LOAD && !(segment->flags & PF_W) &&
-            page + HEADER_PAGE_SIZE > segment->elf_address &&
-            page < segment->elf_address + segment->file_size)
-            return segment;
-    }
-    return NULL;
-}
-
-/* Reads no further than the end of the page, as the core may have the next. */
 static size_t read_module(struct core_map *map, uint64_t runtime_address, void *out, size_t size) {
     struct loaded_module *module = module_list_near(map->modules, runtime_address);
-    uint64_t elf_address = module ? runtime_address - module->load_bias : 0;
-    const struct elf_segment *segment =
-        module && module->headers ? constant_segment_at(module->headers, elf_address) : NULL;
-    if (!segment)
+    if (!module || !loaded_module_constant_segment(module, runtime_address))
         return 0;
     core_module_seek(map, module);
-    struct bytes rest = {0};
-    if (module->handle)
-        rest = bytes_from(module_handle_image(module->handle)->bytes,
-                          elf_address - segment->elf_address + segment->file_offset);
-    size = MIN(MIN(size, rest.size), HEADER_PAGE_SIZE - elf_address % HEADER_PAGE_SIZE);
-    if (size > 0)
-        memcpy(out, rest.data, size);
-    return size;
+    return loaded_module_read(module, runtime_address, out, size);
 }
 
 size_t core_map_read(struct core_map *map, uint64_t runtime_address, void *out, size_t size) {
@@ -153,26 +128,9 @@ static int open_perf_map(struct map_source *source) {
     return file_open_regular(FILE_OUR_ROOT, path);
 }
 
-static bool is_used(const struct loaded_module *module, const struct address_map *addresses) {
-    for (size_t i = 0; i < module->headers->segment_count; i++) {
-        if (address_map_is_using(addresses,
-                                 module->load_bias + module->headers->segments[i].elf_address))
-            return true;
-    }
-    return false;
-}
-
 void core_map_warn(const struct core_map *map, const struct address_map *addresses,
                    GPtrArray *warnings) {
-    for (size_t i = 0; i < map->modules->len; i++) {
-        const struct loaded_module *module = map->modules->pdata[i];
-        /* With no headers it has no mapping, so nothing can show that it matters. */
-        if (module->faults.count == 0 ||
-            (!module->is_program && module->headers && !is_used(module, addresses)))
-            continue;
-        for (size_t j = 0; j < module->faults.count; j++)
-            g_ptr_array_add(warnings, g_strdup(module->faults.messages[j]));
-    }
+    module_list_warn(map->modules, addresses, warnings);
 }
 
 bool core_map_has_faults(const struct core_map *map) {

@@ -70,12 +70,6 @@ static struct elf_image *copy_image(struct core_file *file, const struct loaded_
                                is_vdso ? first->file_size : 0, &ignored);
 }
 
-static struct elf_image *copy_headers(const struct elf_image *image) {
-    size_t size = MIN(image->bytes.size, HEADER_PAGE_SIZE);
-    struct error ignored;
-    return elf_image_create_from_bytes(g_memdup2(image->bytes.data, size), size, &ignored);
-}
-
 /* The headers alone still give frames a module and an offset, and lead to a debug file. */
 static void do_without_file(struct core_map *map, struct loaded_module *module) {
     struct elf_image *image = copy_image(map->file, module);
@@ -85,7 +79,7 @@ static void do_without_file(struct core_map *map, struct loaded_module *module) 
                          : "its frames, and their callers, may be missing",
                    module->is_program ? "it as the executable" : "a sysroot that has it");
     if (!image && module->headers)
-        image = copy_headers(module->headers);
+        image = image_copy_headers(module->headers);
     if (image)
         module->handle = module_cache_add(map->cache, image, &map->source.search);
 }
@@ -107,7 +101,7 @@ void core_module_seek(struct core_map *map, struct loaded_module *module) {
         do_without_file(map, module);
     } else if (!module->headers) {
         const struct elf_image *image = module_handle_image(module->handle);
-        module->headers = copy_headers(image);
+        module->headers = image_copy_headers(image);
         loader_find_bias(image, module->header_address, &module->load_bias);
     }
     faults_deinit(&seeker.refusals);
