@@ -1,7 +1,8 @@
-"""Both ways through ssh, with a real sshd in a network namespace."""
+"""Both ways through ssh, with a real server in a network namespace."""
 
 import json
 import os
+import re
 import signal
 
 import pytest
@@ -14,14 +15,16 @@ def ssh(network, directory):
     """The command that logs in. It reads nobody's configuration or keys but its own."""
     key = directory / "key"
     run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key)
-    (directory / "known").write_text("host " + key.with_suffix(".pub").read_text())
-    settings = [f"HostKey={key}", f"AuthorizedKeysFile={key}.pub", "StrictModes=no", "PidFile=none",
-                "ListenAddress=127.0.0.1", "PasswordAuthentication=no", "UsePAM=yes",
-                f"SetEnv=HOME={directory}"]
+    (directory / ".ssh").mkdir(0o700)
+    key.with_suffix(".pub").rename(directory / ".ssh" / "authorized_keys")
+    host_key = re.search("ssh-ed25519 .*", run("dropbearkey", "-t", "ed25519", "-f",
+                                               directory / "host_key"))[0]
+    (directory / "known").write_text(f"host {host_key}\n")
+    (directory / "passwd").write_text(f"root:*:0:0::{directory}:/bin/sh\n")
     address, _ = network.listen(
-        "unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /run; mkdir /run/sshd; exec "$@"',
-        "sh", "/usr/sbin/sshd", "-D", "-e", "-f", "/dev/null", "-p", "{port}",
-        *[f"-o{setting}" for setting in settings])
+        "unshare", "--mount", "sh", "-ec", 'mount --bind "$0" /etc/passwd; exec "$@"',
+        directory / "passwd", "/usr/sbin/dropbear", "-F", "-E", "-s", "-P", directory / "pid",
+        "-r", directory / "host_key", "-p", "127.0.0.1:{port}")
     return [*network.prefix, "ssh", "-F", "/dev/null", "-i", str(key), "-oBatchMode=yes",
             "-oIdentityAgent=none", f"-oUserKnownHostsFile={directory}/known",
             "-oHostKeyAlias=host", "-p", address.partition(":")[2], "127.0.0.1"]
