@@ -153,15 +153,18 @@ bool probe_confirm(struct probe *probe) {
     return false;
 }
 
-bool probe_would_notice_stop(const struct probe *probe) {
-    if (probe->stop_effect != STOP_RESETS_SOCKET_TIMEOUT)
-        return probe->stop_effect >= STOP_RESETS_TIMEOUT;
+bool probe_has_socket(const struct probe *probe, int descriptor) {
     char path[48];
-    snprintf(path, sizeof path, "task/%d/fd/%d", probe->tid,
-             (int)probe->registers.values[probe->arch->syscalls.argument_slots[0]]);
+    snprintf(path, sizeof path, "task/%d/fd/%d", probe->tid, descriptor);
     char kind[sizeof "socket:"] = "";
     return readlinkat(probe->process, path, kind, sizeof kind - 1) > 0 &&
            strcmp(kind, "socket:") == 0;
+}
+
+bool probe_would_notice_stop(const struct probe *probe) {
+    if (probe->stop_effect != STOP_RESETS_SOCKET_TIMEOUT)
+        return probe->stop_effect >= STOP_RESETS_TIMEOUT;
+    return probe_has_socket(probe, (int)probe->call.arguments[0]);
 }
 
 GString *probe_read(const struct probe *probe, const char *name) {

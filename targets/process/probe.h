@@ -54,6 +54,8 @@ enum sighting probe_look(struct probe *probe, const struct arch *arch);
 /* True if the thread has not run since its registers were read. */
 bool probe_confirm(struct probe *probe);
 
+bool probe_has_socket(const struct probe *probe, int descriptor);
+
 /* Whether a stop could cut short the call that the thread is blocked in, or restart its timeout. */
 bool probe_would_notice_stop(const struct probe *probe);
 

@@ -1,15 +1,16 @@
 #include "targets/process/transfer_guard.h"
 
+#include <fcntl.h>
 #include <limits.h>
 
 enum {
     MEMORY_US = 1000000,
-    /* A thread that runs for this long, and is not seen in a transfer, has gone on to other work.
-     * The clock would not do, as it may be waiting for a processor in the middle of its write. */
+    /* A thread that runs for this long without blocking has gone on to other work. The clock would
+     * not do, as it may be waiting for a processor in the middle of its write. */
     PATIENCE_TICKS = 2,
     MAX_WAIT_US = 250000,
     MIN_SLEEPS = 16,
-    MIN_SLEEPS_PER_TICK = 2,
+    MAX_DESCRIPTORS = 128,
 };
 
 static uint64_t ticks_of(const struct probe *probe) {
@@ -42,16 +43,38 @@ static struct thread_activity read_activity(const struct probe *probe) {
                                     field(io, "wchar")};
 }
 
+static bool has_blocking_socket(const struct probe *probe) {
+    for (int descriptor = 0; descriptor < MAX_DESCRIPTORS; descriptor++) {
+        if (!probe_has_socket(probe, descriptor))
+            continue;
+        g_autofree char *name = g_strdup_printf("fdinfo/%d", descriptor);
+        g_autoptr(GString) text = probe_read(probe, name);
+        if (!(strtoul(procfs_status_field(text->str, "flags"), NULL, 8) & O_NONBLOCK))
+            return true;
+    }
+    return false;
+}
+
 /* Any thread that often blocks could be waited for, but then none would be seen at work. The kernel
- * counts the bytes of `write`, though not those of `send`. */
-static bool suggests_transfers(struct thread_activity before, struct thread_activity now) {
+ * counts the bytes of a `write` once it has returned, and never those of a `send`. */
+static bool suggests_transfers(const struct probe *probe, struct thread_activity before,
+                               struct thread_activity now) {
     uint64_t user_ticks = now.user_ticks - before.user_ticks;
     uint64_t kernel_ticks = now.kernel_ticks - before.kernel_ticks;
     uint64_t sleeps = now.sleeps - before.sleeps;
     bool has_large_writes =
         now.written_bytes - before.written_bytes > (now.writes - before.writes) * PIPE_BUF;
-    return sleeps >= MAX(MIN_SLEEPS, (user_ticks + kernel_ticks) * MIN_SLEEPS_PER_TICK) &&
-           (has_large_writes || kernel_ticks >= user_ticks);
+    return sleeps >= MAX(MIN_SLEEPS, user_ticks + kernel_ticks) &&
+           (has_large_writes || kernel_ticks >= user_ticks || has_blocking_socket(probe));
+}
+
+static bool keeps_blocking(struct transfer_guard *guard, const struct probe *probe) {
+    if (ticks_of(probe) < guard->ticks + PATIENCE_TICKS)
+        return true;
+    uint64_t earlier_sleeps = guard->judged.sleeps;
+    guard->judged = read_activity(probe);
+    guard->ticks = ticks_of(probe);
+    return guard->judged.sleeps != earlier_sleeps;
 }
 
 bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *probe,
@@ -59,7 +82,8 @@ bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *prob
     int64_t now = g_get_monotonic_time();
     if (now >= guard->judged_until) {
         struct thread_activity activity = read_activity(probe);
-        guard->is_suspect = guard->is_unfinished || suggests_transfers(guard->judged, activity);
+        guard->is_suspect =
+            guard->is_unfinished || suggests_transfers(probe, guard->judged, activity);
         guard->judged = activity;
         guard->judged_until = now + MEMORY_US;
     }
@@ -69,7 +93,7 @@ bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *prob
         *deadline = now + MAX_WAIT_US;
         guard->ticks = ticks_of(probe);
     }
-    guard->is_suspect = now < *deadline && ticks_of(probe) < guard->ticks + PATIENCE_TICKS;
+    guard->is_suspect = now < *deadline && keeps_blocking(guard, probe);
     guard->is_unfinished &= guard->is_suspect;
     return guard->is_suspect;
 }

@@ -22,7 +22,7 @@ struct transfer_guard {
     bool is_unfinished;   /* A transfer is what it was last seen blocked in, however long ago. */
     bool is_suspect;
     struct thread_activity judged;
-    uint64_t ticks; /* Its time on a processor when it was last seen in one, or the wait began. */
+    uint64_t ticks; /* Its time on a processor when it was last known to block. */
 };
 
 /* Call it whenever the probe has seen the thread blocked. */

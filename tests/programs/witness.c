@@ -90,9 +90,13 @@ static void *stream(void *is_socket) {
     if (is_socket ? socketpair(AF_UNIX, SOCK_STREAM, 0, ends) : pipe(ends))
         abort();
     start_thread_named("drain", drain, ends);
-    for (; forever; laps++)
+    for (; forever; laps++) {
         interruptions += (is_socket ? send(ends[1], block, sizeof block, 0)
                                     : write(ends[1], block, sizeof block)) != sizeof block;
+        /* More time goes on this than on the kernel. */
+        for (volatile int i = 0; i < 1000000; i++)
+            continue;
+    }
     return NULL;
 }
 
