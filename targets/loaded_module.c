@@ -175,8 +175,9 @@ void module_list_regions(const GPtrArray *modules, const GArray *mapped, GArray 
         add_other_code(mapped, regions);
 }
 
-static bool is_used(const struct loaded_module *module, const struct address_map *addresses) {
-    for (size_t i = 0; i < module->headers->segment_count; i++) {
+bool loaded_module_is_used(const struct loaded_module *module,
+                           const struct address_map *addresses) {
+    for (size_t i = 0; module->headers && i < module->headers->segment_count; i++) {
         if (address_map_is_using(addresses,
                                  module->load_bias + module->headers->segments[i].elf_address))
             return true;
@@ -190,7 +191,7 @@ void module_list_warn(const GPtrArray *modules, const struct address_map *addres
         const struct loaded_module *module = modules->pdata[i];
         /* With no headers it has no mapping, so nothing can show that it matters. */
         if (module->faults.count == 0 ||
-            (!module->is_program && module->headers && !is_used(module, addresses)))
+            (!module->is_program && module->headers && !loaded_module_is_used(module, addresses)))
             continue;
         for (size_t j = 0; j < module->faults.count; j++)
             g_ptr_array_add(warnings, g_strdup(module->faults.messages[j]));

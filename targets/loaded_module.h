@@ -32,6 +32,9 @@ const struct elf_segment *loaded_module_constant_segment(const struct loaded_mod
 size_t loaded_module_read(const struct loaded_module *module, uint64_t runtime_address, void *out,
                           size_t size);
 
+/* Whether this request has found any of its code. */
+bool loaded_module_is_used(const struct loaded_module *module, const struct address_map *addresses);
+
 /* An image of the first page, or NULL. */
 struct elf_image *image_copy_headers(const struct elf_image *image);
 

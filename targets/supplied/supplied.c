@@ -9,8 +9,8 @@ static struct supplied_map *map_of(struct target *target) {
     return &((struct supplied_target *)target)->map;
 }
 
-uint64_t supplied_target_walk(struct target *target, const struct supply *supply,
-                              const struct walk_options *options, struct stack *stack) {
+static uint64_t walk(struct target *target, const struct supply *supply,
+                     const struct walk_options *options, struct stack *stack) {
     struct supplied_map *map = map_of(target);
     supplied_map_fill(map, supply->pieces, supply->modules);
     /* To check the old copies would be to ask for pages that this walk may not need. */
@@ -23,6 +23,24 @@ uint64_t supplied_target_walk(struct target *target, const struct supply *supply
     stack->end = END_UNREADABLE;
     stack->unreadable_address = map->reader.missed_address;
     return map->missed_size;
+}
+
+/* If not, the walk may have gone by where other modules have no code. */
+static bool is_by_tables(const struct stack *stack) {
+    for (size_t i = 0; i < stack->count; i++) {
+        if (!stack->frames[i].mapping || stack->frames[i].method > METHOD_EHABI)
+            return false;
+    }
+    return stack->end == END_OUTERMOST || stack->end == END_LIMIT;
+}
+
+uint64_t supplied_target_walk(struct target *target, const struct supply *supply,
+                              const struct walk_options *options, struct stack *stack) {
+    uint64_t missing_size = walk(target, supply, options, stack);
+    if (supplied_map_confirm(map_of(target), is_by_tables(stack) ? target->map : NULL))
+        return missing_size;
+    address_map_finish_request(target->map);
+    return walk(target, supply, options, stack);
 }
 
 static bool check(struct target *target, enum thread_state *state, struct error *error) {

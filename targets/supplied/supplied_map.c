@@ -109,8 +109,21 @@ static uint64_t span_of(const struct supplied_module *given, size_t count) {
     return MAX_MODULE_SPAN;
 }
 
-static void add_modules(struct supplied_map *map, const struct supplied_module *given,
-                        size_t count) {
+/* Moves out the module that the last request had there, if that one had its file. */
+static struct loaded_module *take_earlier(GPtrArray *earlier, const struct supplied_module *given) {
+    struct loaded_module *old = module_list_near(earlier, given->base);
+    const struct elf_image *image = old && old->handle ? module_handle_image(old->handle) : NULL;
+    if (!image || !image->file || old->header_address != given->base ||
+        g_strcmp0(old->path, given->path) != 0 || !elf_image_is_intact(image))
+        return NULL;
+    struct loaded_module *module = g_memdup2(old, sizeof *old);
+    *old = (struct loaded_module){old->header_address};
+    module->was_sought = false;
+    return module;
+}
+
+static void add_modules(struct supplied_map *map, GPtrArray *earlier,
+                        const struct supplied_module *given, size_t count) {
     for (size_t i = 0; i < count; i++) {
         if (!given[i].path && given[i].size) {
             add_code(map, given[i].base, given[i].size);
@@ -118,7 +131,9 @@ static void add_modules(struct supplied_map *map, const struct supplied_module *
         }
         if (repeats_last(map, &given[i]))
             continue;
-        struct loaded_module *module = supplied_module_create(map, &given[i]);
+        struct loaded_module *module = take_earlier(earlier, &given[i]);
+        if (!module)
+            module = supplied_module_create(map, &given[i]);
         g_ptr_array_add(map->modules, module);
         /* Until its headers come, any address up to the next module may be its code. */
         if (module->is_wanted && !module->headers)
@@ -130,13 +145,32 @@ static void add_modules(struct supplied_map *map, const struct supplied_module *
 void supplied_map_fill(struct supplied_map *map, const GArray *pieces, const GArray *modules) {
     supplied_memory_deinit(&map->memory);
     supplied_memory_init(&map->memory, pieces);
-    g_ptr_array_set_size(map->modules, 0);
+    g_autoptr(GPtrArray) earlier = map->modules;
+    map->modules = module_list_create();
     g_array_set_size(map->other_code, 0);
     map->room = MAX_COPIES_SIZE;
     g_autoptr(GArray) sorted = g_array_new(false, false, sizeof(struct supplied_module));
     g_array_sort(g_array_append_vals(sorted, modules->data, modules->len), compare_bases);
-    add_modules(map, (struct supplied_module *)sorted->data, sorted->len);
+    add_modules(map, earlier, (struct supplied_module *)sorted->data, sorted->len);
     map->reader.has_missed = false;
+}
+
+bool supplied_map_confirm(struct supplied_map *map, const struct address_map *used) {
+    g_autoptr(GPtrArray) modules = g_steal_pointer(&map->modules);
+    map->modules = module_list_create(); /* So that no file is read in place of given memory. */
+    for (size_t i = 0; i < modules->len; i++) {
+        const struct loaded_module *module = modules->pdata[i];
+        if (module->was_sought || (used && !loaded_module_is_used(module, used)))
+            continue;
+        struct loaded_module *fresh = supplied_module_create(
+            map, &(struct supplied_module){module->path, module->header_address});
+        bool is_same = fresh->handle == module->handle;
+        loaded_module_destroy(fresh);
+        if (!is_same)
+            return false;
+    }
+    g_ptr_array_extend_and_steal(map->modules, g_steal_pointer(&modules));
+    return true;
 }
 
 /* It has no `still_has`, so each request must load the list. */

@@ -29,9 +29,13 @@ void supplied_map_init(struct supplied_map *map, const struct arch *arch,
                        struct module_cache *cache);
 void supplied_map_deinit(struct supplied_map *map);
 
-/* Replaces all that was given before. Each file is looked for afresh, since a debugger may run a
- * rebuilt program at the same addresses. */
+/* Replaces all that was given before. A module that the last request had is taken on trust. */
 void supplied_map_fill(struct supplied_map *map, const GArray *pieces, const GArray *modules);
+
+/* Looks again for the files that were taken on trust, since a debugger may run a rebuilt program at
+ * the same addresses: those that `used` has used, or all if it is NULL. If one differs, all are
+ * forgotten, and the map must be filled again. This spoils the record of a miss. */
+bool supplied_map_confirm(struct supplied_map *map, const struct address_map *used);
 
 /* Whether a range was given. If not, that is a miss, unless its first gap is unmapped. */
 bool supplied_map_require(struct supplied_map *map, uint64_t runtime_address, uint64_t size);

@@ -99,6 +99,7 @@ struct loaded_module *supplied_module_create(struct supplied_map *map,
     struct sighting sighting = {given->base, given->path ? (char *)given->path : "", ROLE_LIBRARY};
     map->reader.has_missed = false;
     struct loaded_module *module = loaded_module_create(&sighting, &map->reader, NULL);
+    module->was_sought = true;
     if (given->path)
         seek_file(map, module);
     if (!module->handle)
