@@ -220,6 +220,17 @@ def thread_named(stacks: Json, name: str) -> Json:
     return thread
 
 
+def oldest_first(stacks: Json) -> list[Json]:
+    """The threads of a result as they were started, but one that crashed first. That is not the
+    order of their tids, if those wrapped around."""
+    return sorted(stacks["threads"], key=lambda thread: (
+        "signal" not in thread, thread["tid"] < stacks["pid"], thread["tid"]))
+
+
+def newest_tid(pid: int) -> int:
+    return max(thread_states(pid), key=lambda tid: (tid < pid, tid))
+
+
 def task_status(pid: int, field: str) -> dict[int, str]:
     """One field of each thread's status file."""
     return {int(task.name): (task / "status").read_text(errors="replace")

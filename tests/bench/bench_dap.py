@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 from typing import Iterator
 
-from harness import (PATIENCE, STACKD, Json, Program, Word, compile_program, thread_states,
-                     wait_until)
+from harness import (PATIENCE, STACKD, Json, Program, Word, compile_program, newest_tid,
+                     thread_states, wait_until)
 from measure import require, resident_peak_kb
 
 THREADS = 260
@@ -104,7 +104,7 @@ def place(frame: Json) -> Json:
 def deep_stack(parked: Path, rounds: int) -> None:
     with Program(parked, 1, 50000) as program, \
             attached(ADAPTERS["stackd dap"], program.pid) as editor:
-        tid = max(thread_states(program.pid))
+        tid = newest_tid(program.pid)
         first_pages, wholes = [], []
         for _ in range(rounds):
             wait_until_running(program)

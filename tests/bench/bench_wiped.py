@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Callable
 
 from bench_stacks import request
-from harness import STACKD, Program, Server, addresses, compile_program, dump
+from harness import STACKD, Program, Server, addresses, compile_program, dump, oldest_first
 from instants import Score, Stacks, instants, true_stacks, workload
 from measure import command, compare, require
 from peers import gdb_command
@@ -85,7 +85,7 @@ def time_both(directory: Path, rounds: int, server: Server) -> None:
     with Program(whole, 64, 30) as first, \
             Program(wiped, 64, 30, cwd=wiped.parent, env={"LD_LIBRARY_PATH": "."}) as second:
         offsets = [[[frame["offset"] for frame in thread["frames"]]
-                    for thread in dump(program.pid, "--symbols", "none")["threads"]]
+                    for thread in oldest_first(dump(program.pid, "--symbols", "none"))]
                    for program in (first, second)]
         require(offsets[0] == offsets[1], "the stacks differ without tables")
         for peer, ask in PEERS.items():

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import PROGRAMS, run, thread_states, wait_until, with_kernel_headers
+from harness import PROGRAMS, oldest_first, run, thread_states, wait_until, with_kernel_headers
 
 SOURCES = PROGRAMS / "names"
 BUILD_ID = "-Wl,--build-id"
@@ -44,7 +44,7 @@ def describe(frames):
 
 def own_frames(stacks):
     """The main thread's frames, less libc's and the entry point."""
-    frames = stacks["threads"][0]["frames"]
+    frames = oldest_first(stacks)[0]["frames"]
     return describe(frame for frame in frames[:-1] if frame.get("module") != "libc.so.6")
 
 

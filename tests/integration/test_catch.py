@@ -5,7 +5,8 @@ import signal
 import subprocess
 
 import pytest
-from harness import RpcError, functions, task_status, thread_named, thread_states, wait_until
+from harness import (RpcError, functions, newest_tid, task_status, thread_named, thread_states,
+                     wait_until)
 
 
 @pytest.fixture
@@ -123,7 +124,7 @@ def test_an_ignored_signal_does_not_break_a_wait(client, program):
     program.ask("poller")
     program.wait_until_blocked()
     client.attach(program.pid, catch=True)
-    poller = max(thread_states(program.pid))
+    poller = newest_tid(program.pid)
     switches = task_status(program.pid, "voluntary_ctxt_switches")[poller]
     os.kill(poller, signal.SIGWINCH)
     wait_until(lambda: task_status(program.pid, "voluntary_ctxt_switches")[poller] != switches

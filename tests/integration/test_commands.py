@@ -1,5 +1,6 @@
 """`dump` and `call`, as a person at a terminal meets them."""
 
+import itertools
 import json
 import os
 import pty
@@ -52,8 +53,10 @@ def test_frames_are_aligned_and_say_what_the_json_says(start, build):
 def test_identical_stacks_are_shown_once_with_their_threads(start, build):
     program = start(build("witness.c"), "epoll", "sigwait", "epoll", "epoll-hour")
     output = text(program)
-    tid = [thread["tid"] for thread in dump(program.pid)["threads"]]
-    assert f'\n3 threads (sleeping): {tid[1]}, {tid[3]} "epoll", {tid[4]} "epoll-hour"\n' in output
+    alike = [thread for thread in dump(program.pid)["threads"] if "epoll" in thread["name"]]
+    names = [", ".join(str(thread["tid"]) for thread in run_of_name) + f' "{name}"'
+             for name, run_of_name in itertools.groupby(alike, lambda thread: thread["name"])]
+    assert f'\n3 threads (sleeping): {", ".join(names)}\n' in output
     assert output.count("wait_for_events") == 1 and "(x86_64), 5 threads\n" in output
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cores import crash, dump_core, dumping, gcore, gdb_batch, gdb_stacks, kernel_core
-from harness import STACKD, RpcError, addresses, dump, functions, run, symbol_address
+from harness import STACKD, RpcError, addresses, dump, functions, oldest_first, run, symbol_address
 
 CRASH = ["store", "obey", "relay", "victim"]
 
@@ -72,7 +72,7 @@ def test_the_crashing_thread_comes_first(build, doomed, directory, writer, flags
         run(*gdb_batch("--readnever", "-ex", "handle SIGUSR1 nostop", "-ex", "run < input", "-ex",
                        "gcore core", build("doomed.c", *flags)), cwd=directory)
     stacks = dump_core(core)
-    first, main, other = stacks["threads"]
+    first, main, other = oldest_first(stacks)
     assert (first["signal"], first["faultAddress"]) == ("SIGSEGV", "0x1230")
     assert functions(first)[:4] == CRASH
     assert (main["tid"], main["name"]) == (stacks["pid"], "doomed")
@@ -95,7 +95,7 @@ def test_qemu_cores(build, start, directory, emulator, compiler, flags, sysroot)
     crash(program, "store")
     (core,) = directory.glob("qemu_doomed_*.core")
     stacks = dump_core(core, "--sysroot", sysroot)
-    first, main, other = stacks["threads"]
+    first, main, other = oldest_first(stacks)
     assert (stacks["pid"], stacks["name"], stacks.get("warnings")) == (program.pid, "doomed", None)
     assert first["signal"] == "SIGSEGV" and functions(first)[:4] == CRASH
     assert "main" in functions(main) and {"on_signal", "bystander"} <= set(functions(other))

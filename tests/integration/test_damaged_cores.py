@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from cores import dump_core, dumping, gcore, kernel_core
-from harness import STACKD, RpcError, functions, run
+from harness import STACKD, RpcError, functions, oldest_first, run
 
 CRASH = ["store", "obey", "relay", "victim"]
 NT_PRSTATUS, NT_FILE = 1, 0x46494c45
@@ -155,8 +155,8 @@ def test_a_short_core_gives_what_it_holds_and_says_what_it_lacks(core):
                                      f"bytes, and lacks memory from {lost[3]:#x} up")
     assert "libc.so.6 was used, but the core has too little of it" in stacks["warnings"][1]
     assert stacks["threads"][0] == whole["threads"][0]
-    assert stacks["threads"][1]["frames"][0] == whole["threads"][1]["frames"][0]
-    assert stacks["threads"][1]["end"]["reason"] == "unreadable"
+    assert oldest_first(stacks)[1]["frames"][0] == oldest_first(whole)[1]["frames"][0]
+    assert oldest_first(stacks)[1]["end"]["reason"] == "unreadable"
 
 
 def test_a_core_that_ends_within_its_notes_or_headers(core, client):

@@ -1,7 +1,7 @@
 """Stacks whose tables are missing or wrong, or that are damaged or littered, come back true."""
 
 import pytest
-from harness import PROGRAMS, addresses, dump, functions, run, task_status, wait_until
+from harness import PROGRAMS, addresses, dump, functions, oldest_first, run, task_status, wait_until
 from wiping import wipe, wipe_with_libraries
 
 BOTTOM = ["middle", "outer", "main"]
@@ -16,7 +16,7 @@ def scene(start, build, client):
             flags += ("-DWITH_ASSEMBLY", PROGRAMS / "unwind/assembly.S")
         program = start(build("unwind/trouble.c", *flags, compiler=compiler), name)
         program.wait_until_blocked()
-        return client.call("stacks", pid=program.pid, symbols="names", **options)["threads"][0]
+        return oldest_first(client.call("stacks", pid=program.pid, symbols="names", **options))[0]
 
     return walk
 
@@ -134,7 +134,7 @@ def test_a_static_program_gives_the_same_stacks_with_its_tables_wiped(
     found = []
     for path in (whole, wipe(whole, directory / "wiped")):
         program = start(path, name).wait_until_blocked()
-        threads = client.call("stacks", pid=program.pid, symbols="names")["threads"]
+        threads = oldest_first(client.call("stacks", pid=program.pid, symbols="names"))
         assert [thread["end"] for thread in threads] == [{"reason": "outermost"}] * len(threads)
         found.append(threads)
     offsets = [[[(frame.get("offset"), frame.get("signal")) for frame in thread["frames"]]

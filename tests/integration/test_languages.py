@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import functions, run, symbol_address, wait_until
+from harness import functions, oldest_first, run, symbol_address, wait_until
 from naming import SOURCES, View, build_chain, describe, install, needs_root, place, with_mount
 from symbolizers import build_rust, random_code_addresses
 
@@ -99,7 +99,7 @@ def build_go():
                                    ["-ldflags=-s -w -linkmode=external"]], ids=str)
 def test_go_stacks_have_names_lines_and_inlined_calls_even_when_stripped(flags, build_go, look):
     view = look(build_go(*flags))
-    assert "main.(*till).open" in functions(view.stacks(symbols="names")["threads"][0])
+    assert "main.(*till).open" in functions(oldest_first(view.stacks(symbols="names"))[0])
     assert frames_in(view, "shop.go") == [
         place("shop.go", "waitForCustomer", "main.waitForCustomer"),
         place("shop.go", "ring", "main.ring", inline=True),
@@ -132,7 +132,7 @@ def test_ada_names_are_decoded_with_and_without_dwarf(directory, look):
         place("shop.adb", "coins", "shop.till.open"),
         place("shop.adb", "note", "shop.till.open"),
         place("shop.adb", "shop")]
-    names = functions(view.stacks(symbols="names")["threads"][0])
+    names = functions(oldest_first(view.stacks(symbols="names"))[0])
     first = names.index("ada.text_io.get")
     assert names[first + 1:first + 4] == ["shop.till.open", "shop.till.open", "shop"]
 

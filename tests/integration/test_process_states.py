@@ -5,8 +5,8 @@ import select
 import shutil
 
 import pytest
-from harness import (PATIENCE, RpcError, dump, functions, task_status, thread_named, thread_states,
-                     wait_until)
+from harness import (PATIENCE, RpcError, dump, functions, oldest_first, task_status, thread_named,
+                     thread_states, wait_until)
 from peers import Gdb
 
 
@@ -129,7 +129,7 @@ def test_a_running_thread_that_another_tracer_has_costs_only_itself(start, build
 def test_odd_thread_names_come_back_as_valid_text(start, build, client, name):
     program = start(build("states.c"), "name", os.fsdecode(name)).wait_until_blocked()
     for method in "threads", "stacks", "stacks":
-        thread = client.call(method, pid=program.pid)["threads"][0]
+        thread = oldest_first(client.call(method, pid=program.pid))[0]
         assert (thread["name"], thread["state"]) == (name.decode(errors="replace"), "sleeping")
 
 
@@ -137,7 +137,7 @@ def test_a_thread_renamed_in_its_sleep_shows_its_new_name(start, build, client):
     program = start(build("states.c"), "name", "main").wait_until_blocked()
     for name in "first", "second", "third":
         program.ask(name)
-        assert client.call("stacks", pid=program.pid)["threads"][1]["name"] == name
+        assert oldest_first(client.call("stacks", pid=program.pid))[1]["name"] == name
 
 
 @pytest.mark.parametrize("name", [b"a b [c] (d)", b"\xff\xfe", b"new\nline", b"x (deleted)"],

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import stackd
-from harness import ROOT, STACKD, dump, functions, run, thread_states, wait_until
+from harness import ROOT, STACKD, dump, functions, oldest_first, run, thread_states, wait_until
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def pid(start, build):
 def test_a_private_server_and_a_shared_one_agree_with_dump(private, server, pid, directory):
     with stackd.connect(server.address) as shared, shared.attach(pid, sysroot=directory) as target:
         assert private.stacks(pid) == target.stacks() == dump(pid)
-        assert target.frames(pid) == dump(pid)["threads"][0]
+        assert target.frames(pid) == oldest_first(dump(pid))[0]
         start = shared.call("modules", pid=pid)["modules"][0]["start"]
         assert target.read_memory(start, 4) == target.read_memory(int(start, 16), 4) == b"\x7fELF"
     assert server.connect().call("stats")["targets"] == 0
@@ -76,7 +76,7 @@ def test_a_late_reply_is_not_taken_for_the_next(server, pid):
 
 def test_threads_may_share_a_client(private, pid):
     with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(lambda count: len(private.stacks(pid, count=count)["threads"][1]
+        assert list(pool.map(lambda count: len(oldest_first(private.stacks(pid, count=count))[1]
                                                ["frames"]), [1, 2, 3, 4] * 20)) == [1, 2, 3, 4] * 20
 
 

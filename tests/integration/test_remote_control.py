@@ -7,8 +7,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import (STACKD, RpcError, functions, task_status, thread_named, thread_states,
-                     wait_until)
+from harness import (STACKD, RpcError, functions, oldest_first, task_status, thread_named,
+                     thread_states, wait_until)
 
 both_stubs = pytest.mark.parametrize("stub", ["gdbserver", "lldb_server"])
 
@@ -101,12 +101,12 @@ def test_a_new_library_and_a_new_program_are_followed(inside, network, stub, pro
     target = run_under(inside, network, stub, program)
     inside.call("stacks", target=target)
     assert program.ask(f"load {build('eventful.c', '-shared', '-fPIC')}") == "lingering"
-    assert "linger" in functions(inside.call("stacks", target=target)["threads"][-1])
+    assert "linger" in functions(oldest_first(inside.call("stacks", target=target))[-1])
     # lldb-server keeps the register layout that it started with.
     flags, arch = (("-m32",), "i386") if stub == "gdbserver" else (("-no-pie",), "x86_64")
     assert program.ask(f"exec {build('eventful.c', *flags)}") == "ready"
     stacks = inside.call("stacks", target=target)
-    assert stacks["arch"] == arch and "main" in functions(stacks["threads"][0])
+    assert stacks["arch"] == arch and "main" in functions(oldest_first(stacks)[0])
 
 
 def test_waits_hold_up_neither_a_pause_nor_a_detach(inside, network, program):
@@ -201,7 +201,7 @@ def test_a_restless_process_survives_many_looks(inside, network, launch, build, 
     restless = launch(build("restless.c"), mode)
     target = run_under(inside, network, "gdbserver", restless)
     for _ in range(100):
-        main = inside.call("stacks", target=target, symbols="none")["threads"][0]
+        main = oldest_first(inside.call("stacks", target=target, symbols="none"))[0]
         assert (main["tid"], main["end"]["reason"]) == (restless.pid, "outermost")
     inside.call("detach", target=target)
     assert restless.ask("hello") == "alive"

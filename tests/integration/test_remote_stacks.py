@@ -5,8 +5,8 @@ import shutil
 import sys
 
 import pytest
-from harness import (STACKD, RpcError, addresses, compile_program, dump, functions, run,
-                     task_status, thread_named, thread_states, wait_until)
+from harness import (STACKD, RpcError, addresses, compile_program, dump, functions, oldest_first,
+                     run, task_status, thread_named, thread_states, wait_until)
 from stubs import hiding, with_own_libraries
 
 
@@ -58,7 +58,7 @@ def test_valgrind_is_walked_paused_and_left_running(network, inside, build, dire
     attached = inside.call("attach", remote=address)
     assert attached["pid"] == program.pid
     for _ in range(2):
-        main, idle = inside.call("stacks", target=attached["target"])["threads"]
+        main, idle = oldest_first(inside.call("stacks", target=attached["target"]))
         assert "main" in functions(main) and main["end"]["reason"] == "outermost"
         assert idle["end"]["reason"] == "outermost"
         inside.call("resume", target=attached["target"])
@@ -177,7 +177,7 @@ def test_a_poorer_copy_does_not_hide_a_better_one(network, serve, build, launch,
 
     def is_walked_as_locally(program):
         local = dump(program.wait_until_blocked().pid, "--symbols", "names")
-        assert "main" in functions(local["threads"][0])
+        assert "main" in functions(oldest_first(local)[0])
         remote = client.call("stacks", remote=address, pid=program.pid, symbols="names")
         return frames_of(remote) == frames_of(local)
 
@@ -196,7 +196,8 @@ def test_a_poorer_copy_does_not_hide_a_better_one(network, serve, build, launch,
     second = launch(path, 1, 5, env=environment)
     assert is_walked_as_locally(second)
     better = dump(second.wait_until_blocked().pid, "--symbols", "names")
-    assert functions(poor["threads"][1]).count(None) > functions(better["threads"][1]).count(None)
+    assert functions(oldest_first(poor)[1]).count(None) > \
+        functions(oldest_first(better)[1]).count(None)
 
 
 def test_a_copy_gets_its_lines_from_debuginfod(network, build, launch, directory):
@@ -271,7 +272,7 @@ def test_jit_code_is_found_at_the_end_of_a_long_maps_file(network, launch):
 def test_a_program_started_through_the_loader_has_its_modules(network, inside, build, launch):
     program = launch("/lib64/ld-linux-x86-64.so.2", build("parked.c"), 2, 5).wait_until_blocked()
     local = dump(program.pid)
-    assert "main" in functions(local["threads"][0])
+    assert "main" in functions(oldest_first(local)[0])
     target = inside.call("attach", remote=network.gdbserver(program.pid))["target"]
     assert {module["name"] for module in inside.call("modules", target=target)["modules"]} == \
         {"parked", "libc.so.6", "ld-linux-x86-64.so.2", "[vdso]"}
@@ -287,7 +288,7 @@ def test_every_method_works_on_a_running_remote(network, inside, build, launch):
     inside.call("resume", target=target)
     assert {module["name"] for module in inside.call("modules", target=target)["modules"]} == \
         {"eventful", "libc.so.6", "ld-linux-x86-64.so.2", "[vdso]"}
-    threads = inside.call("threads", target=target)["threads"]
+    threads = oldest_first(inside.call("threads", target=target))
     assert [(thread["name"], thread["state"]) for thread in threads] == \
         [("eventful", "running"), ("idle", "running")]
     program.wait_until_blocked()

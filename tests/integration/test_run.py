@@ -9,7 +9,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import STACKD, functions, run, task_status, thread_states, wait_until
+from harness import STACKD, functions, oldest_first, run, task_status, thread_states, wait_until
 from running import Terminal, is_alive, processes_in, stackd_run
 
 both_modes = pytest.mark.parametrize("mode", [[], ["--catch"]], ids=["plain", "catch"])
@@ -121,8 +121,8 @@ def test_a_deadlock_in_a_grandchild_is_dumped_and_ended(mode, start, build, dire
     time_out(program)
     outer, inner, hung = processes_in(directory / "report")
     assert (inner["parent"], hung["parent"], hung["pid"]) == (outer["pid"], inner["pid"], pid)
-    assert ["lock_both" in functions(each) for each in hung["threads"]] == [True, False, True]
-    assert functions(hung["threads"][1])[0] == "spin"
+    assert ["lock_both" in functions(each) for each in oldest_first(hung)] == [True, False, True]
+    assert functions(oldest_first(hung)[1])[0] == "spin"
     text = (directory / "log").read_text()
     assert f"\n    {pid} crashing\n" in text and "lock_both" in text
     assert not any(is_alive(each["pid"]) for each in (outer, inner, hung))

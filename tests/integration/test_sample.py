@@ -13,7 +13,6 @@ from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
-from waiting import flags_of
 
 MARKUP = "</text><script>document.title='run'</script><!--"
 AWKWARD = "a;b\nc \x1b[2J 7"
@@ -43,7 +42,7 @@ def processor_seconds(pid):
 
 @pytest.fixture
 def busy(build, start):
-    return lambda *threads, flags="": start(build("waits/busy.c", *flags_of(flags)), *threads)
+    return lambda *threads, flags="": start(build("waits/busy.c", *flags.split()), *threads)
 
 
 @pytest.fixture
@@ -113,7 +112,7 @@ def test_stacks_are_whole_in_prologues_and_epilogues(busy, watched, flags):
 @pytest.mark.parametrize("flags", ["", "-m32"])
 def test_sampling_goes_on_through_an_exec(build, start, watched, flags):
     program = start("sh", "-c", 'echo ready; read line; exec "$0" work',
-                    build("waits/busy.c", *flags_of(flags)))
+                    build("waits/busy.c", *flags.split()))
     process = watched(program.pid, "--running")
     assert program.ask("go") == "ready"
     assert count(finish_after_work(process, program.pid, 0.3), "work", "spin") > 10

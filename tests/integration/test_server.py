@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, STACKD, RpcError, functions, run, thread_states, wait_until
+from harness import (PATIENCE, STACKD, RpcError, functions, oldest_first, run, thread_states,
+                     wait_until)
 
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NO_CAPABILITIES = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
@@ -62,7 +63,7 @@ def test_a_server_reads_itself_but_will_not_pause_itself(server, client):
     target = client.attach(server.process.pid)
     with pytest.raises(RpcError, match="stackd itself"):
         client.call("pause", target=target)
-    assert "main" in functions(client.call("stacks", target=target)["threads"][0])
+    assert "main" in functions(oldest_first(client.call("stacks", target=target))[0])
 
 
 def test_call_finds_the_default_socket(start, directory):

@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from harness import (STACKD, dump, functions, run, task_status, thread_named, thread_states,
                      wait_until)
-from waiting import flags_of
 
 BUILDS = ["", "-m32", "-static -s", "-m32 -static -s"]
 KINDS = ["normal", "recursive", "errorcheck", "adaptive", "shared", "robust", "rwlock", "inherit",
@@ -36,7 +35,7 @@ def settle(pid):
 def locks(build, start):
     """Starts the program. Gives its pid, and a function from a lock's number to its address."""
     def start_locks(*arguments, flags="", prefix=()):
-        program = start(*prefix, build("waits/locks.c", *flags_of(flags)), *arguments)
+        program = start(*prefix, build("waits/locks.c", *flags.split()), *arguments)
         mutexes, rwlocks, mutex_size, rwlock_size = (int(word, 0)
                                                      for word in program.read_line().split())
         first, size = (rwlocks, rwlock_size) if "rwlock" in arguments else (mutexes, mutex_size)
@@ -70,7 +69,7 @@ def assert_cycle(stacks, address, count):
 @pytest.mark.parametrize("flags", ["", "-m32"])
 @pytest.mark.parametrize("inside", [False, True])
 def test_each_call_has_its_subject(client, build, start, directory, flags, inside):
-    program = start(*NAMESPACE * inside, build("waits/subjects.c", *flags_of(flags)), directory)
+    program = start(*NAMESPACE * inside, build("waits/subjects.c", *flags.split()), directory)
     server, own, datagram = (f"127.0.0.1:{port}" for port in program.read_line().split())
     pid = settle(children(program.pid)[0] if inside else program.pid)
 

@@ -5,8 +5,8 @@ import signal
 import sys
 
 import pytest
-from harness import (PROGRAMS, addresses, dump, functions, symbol_address, thread_states,
-                     wait_until)
+from harness import (PROGRAMS, addresses, dump, functions, oldest_first, symbol_address,
+                     thread_states, wait_until)
 from peers import eu_stack
 
 CALLS = ["inner", "middle", "inlined", "outer", "main"]
@@ -114,7 +114,7 @@ def test_a_walk_leads_out_of_the_vdso(start, build, client):
 @pytest.mark.parametrize("place", ["same", "above", "below"])
 def test_a_walk_passes_through_nested_signal_handlers(start, build, place):
     program = start(build("handlers.c"), place).wait_until_blocked()
-    thread = dump(program.pid)["threads"][1]
+    thread = oldest_first(dump(program.pid))[1]
     steps = ["signal" if frame.get("signal") else frame.get("function")
              for frame in thread["frames"]]
     expected = ["second_handler", "signal", "first_handler", "signal", "interrupted", "body"]
@@ -127,7 +127,7 @@ def test_a_walk_passes_through_nested_signal_handlers(start, build, place):
 
 def test_a_frame_interrupted_at_its_first_instruction_keeps_its_own_name(start, build):
     path = build("handlers.c")
-    thread = dump(start(path, "fault").wait_until_blocked().pid)["threads"][1]
+    thread = oldest_first(dump(start(path, "fault").wait_until_blocked().pid))[1]
     index = functions(thread).index("fault_at_once")
     frame = thread["frames"][index]
     assert frame["method"] == "signal"
