@@ -148,6 +148,7 @@ static bool refuse_type(const struct parameter *parameter, const cJSON *value,
                 parameter->max_items ? "a list in which each item is " : "", wanted->str, given);
 }
 
+// NOLINTBEGIN(misc-no-recursion): only as deep as the tables, whatever the request.
 static bool check_item(const struct parameter *parameter, const cJSON *value, struct error *error) {
     if (!has_type(parameter, value))
         return refuse_type(parameter, value, error);
@@ -233,3 +234,4 @@ bool parameters_check(const char *method, const struct parameter *const *tables,
     }
     return check_presence(method, tables, parameters, error);
 }
+// NOLINTEND(misc-no-recursion)
