@@ -1,6 +1,7 @@
 #include "cli/server_link.h"
 
 #include "protocol/envelope.h"
+#include "server/peer.h"
 #include "server/secrets.h"
 #include "server/socket_address.h"
 #include "support/scoped.h"

@@ -1,8 +1,8 @@
 #include "server/gate.h"
 
 #include "protocol/parameters.h"
+#include "server/peer.h"
 #include "server/secrets.h"
-#include "server/socket_address.h"
 
 #include <unistd.h>
 

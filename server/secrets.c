@@ -9,6 +9,8 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#define OPEN_TO_OTHERS "%s is a secret, but is open to other users; give it mode 600"
+
 enum {
     MIN_TOKEN_LENGTH = 16,
     MAX_TOKEN_LENGTH = 256,
@@ -61,8 +63,7 @@ static int open_private(const char *path, bool checks_owner, struct error *error
     else if (S_ISDIR(status.st_mode))
         error_format(error, ERROR_BAD_FILE, "cannot read %s: %s", path, g_strerror(EISDIR));
     else if (status.st_mode & (S_IRWXG | S_IRWXO))
-        error_format(error, ERROR_BAD_FILE,
-                     "%s is a secret, but is open to other users; give it mode 600", path);
+        error_format(error, ERROR_BAD_FILE, OPEN_TO_OTHERS, path);
     else if (checks_owner && !is_trusted_owner(status.st_uid))
         error_format(error, ERROR_BAD_FILE, "%s is a secret, but belongs to another user (uid %u)",
                      path, status.st_uid);
@@ -127,4 +128,17 @@ struct tls_identity *own_identity_create(struct error *error) {
     SCOPED_DESCRIPTOR file =
         ensure_exists(path, tls_generate_identity, error) ? open_private(path, true, error) : -1;
     return file >= 0 ? tls_identity_create(path, path, error) : NULL;
+}
+
+/* Whoever has the key can pose as the server, and be sent the token. A group may have it, since
+ * that is how Debian shares keys among servers. */
+struct tls_identity *given_identity_create(const char *certificate_file, const char *key_file,
+                                           struct error *error) {
+    struct tls_identity *identity = tls_identity_create(certificate_file, key_file, error);
+    struct stat status;
+    if (identity && stat(key_file, &status) == 0 && status.st_mode & S_IRWXO) {
+        error_format(error, ERROR_BAD_FILE, OPEN_TO_OTHERS, key_file);
+        g_clear_pointer(&identity, tls_identity_destroy);
+    }
+    return identity;
 }

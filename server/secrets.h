@@ -17,3 +17,7 @@ bool token_matches(const char *token, const char *given);
 
 /* The certificate that is made at first use, and kept so that clients can pin it. */
 struct tls_identity *own_identity_create(struct error *error);
+
+/* As tls_identity_create, but it refuses a key that is open to every user. */
+struct tls_identity *given_identity_create(const char *certificate_file, const char *key_file,
+                                           struct error *error);

@@ -3,6 +3,7 @@
 #include "protocol/envelope.h"
 #include "server/connection.h"
 #include "server/job.h"
+#include "server/peer.h"
 #include "server/secrets.h"
 #include "server/standard_streams.h"
 #include "support/terminal.h"
@@ -174,7 +175,7 @@ static bool open_entrance(struct server *server, const struct server_options *op
     if (has_tls && !server->identity)
         server->identity =
             options->certificate_file
-                ? tls_identity_create(options->certificate_file, options->key_file, error)
+                ? given_identity_create(options->certificate_file, options->key_file, error)
                 : own_identity_create(error);
     *entrance = (struct entrance){&server->gate, has_tls ? server->identity : NULL,
                                   is_beyond_loopback, options->allows_remotes};
@@ -221,6 +222,7 @@ static bool serve_sockets(struct server *server, const struct server_options *op
         if (address.is_tcp && !open_entrance(server, options, &listener->entrance, socket, error))
             return false;
     }
+    take_signals(server); /* No sooner: reading a token or a key may block. */
     announce(server, options);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     return true;
@@ -231,6 +233,7 @@ static bool serve_standard_streams(struct server *server, struct error *error) {
     if (!standard_streams_init(&streams))
         return FAIL(error, ERROR_SYSTEM, "cannot use standard input and output: %s",
                     g_strerror(errno));
+    take_signals(server);
     fputs("listening on stdio\n", stderr);
     connection_open(&server->host, streams.input, streams.output, NULL);
     uv_run(&server->loop, UV_RUN_DEFAULT);
@@ -243,7 +246,6 @@ bool server_run(struct service *service, const struct server_options *options,
     process_targets_keep_files_open();
     struct server server;
     server_init(&server, service);
-    take_signals(&server);
     bool ok = options->address_count > 0 ? serve_sockets(&server, options, error)
                                          : serve_standard_streams(&server, error);
     server_deinit(&server);

@@ -1,10 +1,9 @@
 #include "server/socket_address.h"
 
-#include "support/file.h"
+#include "server/peer.h"
 #include "support/scoped.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -151,63 +150,4 @@ int socket_listen(struct socket_address *address, struct error *error) {
     if (!clear_the_way(address, error))
         return -1;
     return listen_at(address, (struct sockaddr *)&address->local, sizeof address->local, error);
-}
-
-static bool is_trusted_user(uid_t user) {
-    return user == geteuid() || user == 0;
-}
-
-bool socket_peer_is_trusted(int socket) {
-    struct ucred peer;
-    socklen_t size = sizeof peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 &&
-           is_trusted_user(peer.uid);
-}
-
-static struct tcp_end find_end(int socket, __typeof__(getsockname) *get_name) {
-    struct sockaddr_storage address = {0};
-    socklen_t size = sizeof address;
-    struct tcp_end end = {0};
-    char port[NI_MAXSERV] = "";
-    if (get_name(socket, (struct sockaddr *)&address, &size) == 0)
-        getnameinfo((struct sockaddr *)&address, size, end.host, sizeof end.host, port, sizeof port,
-                    NI_NUMERICHOST | NI_NUMERICSERV);
-    end.port = strtoul(port, NULL, 10);
-    end.is_loopback = g_str_has_prefix(end.host, "127.") || strcmp(end.host, "::1") == 0 ||
-                      g_str_has_prefix(end.host, "::ffff:127.");
-    return end;
-}
-
-struct tcp_end tcp_near_end(int socket) {
-    return find_end(socket, getsockname);
-}
-
-struct tcp_end tcp_far_end(int socket) {
-    return find_end(socket, getpeername);
-}
-
-/* A connection that has not been accepted is listed as root's, so listeners count too. */
-bool tcp_server_is_trusted(int socket) {
-    static const char *const tables[] = {"/proc/self/net/tcp", "/proc/self/net/tcp6"};
-    unsigned our_port = tcp_near_end(socket).port;
-    unsigned their_port = tcp_far_end(socket).port;
-    g_autoptr(GString) table = g_string_new(NULL);
-    bool is_listed = false;
-    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
-        file_read_at(AT_FDCWD, tables[i], table);
-        for (char *rest = table->str, *row; (row = strsep(&rest, "\n"));) {
-            unsigned near;
-            unsigned far;
-            unsigned owner;
-            // NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers.
-            if (sscanf(row, "%*s %*[^:]:%x %*[^:]:%x %*s %*s %*s %*s %u", &near, &far, &owner) !=
-                    3 ||
-                near != their_port || (far != our_port && far != 0))
-                continue;
-            if (!is_trusted_user(owner))
-                return false;
-            is_listed = true;
-        }
-    }
-    return is_listed;
 }

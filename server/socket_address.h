@@ -1,11 +1,9 @@
-/* Where a server listens, and the two ways to use such a place. Whoever can talk to a server can
- * read its user's processes, so only that user, and root, get through a Unix socket. */
+/* Where a server listens, and the two ways to use such a place. */
 #pragma once
 
 #include "support/error.h"
 #include "support/socket.h"
 
-#include <net/if.h>
 #include <sys/un.h>
 
 enum {
@@ -29,17 +27,3 @@ char *socket_address_text(const struct socket_address *address);
  * TCP address to the one that it got. */
 int socket_listen(struct socket_address *address, struct error *error);
 int socket_connect(const struct socket_address *address, struct error *error);
-
-bool socket_peer_is_trusted(int socket);
-
-struct tcp_end {
-    char host[INET6_ADDRSTRLEN + IF_NAMESIZE];
-    unsigned port;
-    bool is_loopback;
-};
-
-struct tcp_end tcp_near_end(int socket);
-struct tcp_end tcp_far_end(int socket);
-
-/* For a client on loopback: only its own user, or root, can be at the other end. */
-bool tcp_server_is_trusted(int socket);

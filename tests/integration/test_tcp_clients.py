@@ -162,14 +162,32 @@ def test_a_server_with_the_wrong_certificate_is_told_nothing(stacks, directory, 
         assert heard.result() == b""
 
 
-def test_another_users_port_is_told_nothing(stacks, start, token_file):
-    other = start("setpriv", "--reuid=65534", "/usr/bin/python3", "-c", "import socket\n"
-                  "listener = socket.create_server(('127.0.0.1', 0))\n"
-                  "print(listener.getsockname()[1], flush=True); input()\n"
-                  "print(listener.accept()[0].recv(4096), flush=True)", ready=None, cwd="/")
+def as_nobody(start, script, *prefix):
+    return start(*prefix, "setpriv", "--reuid=65534", "/usr/bin/python3", "-uc",
+                 f"import socket\n{script}", ready=None, cwd="/")
+
+
+@pytest.mark.parametrize("bound, host", [("127.0.0.1", "127.0.0.1"), ("::", "127.0.0.1"),
+                                         ("::1", "[::1]"), ("0.0.0.0", "[::ffff:127.0.0.1]")])
+@pytest.mark.parametrize("steps", ["input(); peer = listener.accept()[0]",
+                                   "peer = listener.accept()[0]; listener.close(); input()"],
+                         ids=["unaccepted", "accepted"])
+def test_another_users_port_is_told_nothing(stacks, start, network, token_file, bound, host, steps):
+    other = as_nobody(start, f"listener = socket.socket({10 if ':' in bound else 2})\n"
+                      f"listener.bind(('{bound}', 7070)); listener.listen(); print('up')\n"
+                      f"{steps}; print(peer.recv(4096))", *network.prefix)
+    assert other.read_line() == "up"
     with pytest.raises(Refused, match="token was not sent"):
-        stacks(f"tcp:127.0.0.1:{other.read_line()}", os.getpid(), token_file=token_file)
+        stacks(f"tcp:{host}:7070", os.getpid(), network.prefix, token_file=token_file)
     assert other.ask("what came?") == "b''"
+
+
+def test_another_user_at_the_next_address_locks_nobody_out(stacks, start, pid, directory):
+    with TcpServer(directory) as server:
+        other = as_nobody(start, f"listener = socket.create_server(('127.0.0.2', {server.port}))\n"
+                          "print('up'); input()")
+        assert other.read_line() == "up"
+        assert stacks(server.tcp_address, pid)["pid"] == pid
 
 
 def test_a_token_that_others_can_read_is_refused(stacks, directory):

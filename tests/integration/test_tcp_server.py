@@ -5,13 +5,14 @@ import contextlib
 import itertools
 import json
 import os
+import signal
 import socket
 import ssl
 import stat
 import subprocess
 
 import pytest
-from harness import STACKD, RpcError, run, thread_states, wait_until
+from harness import PATIENCE, STACKD, RpcError, run, thread_states, wait_until
 from tcp import TcpServer, trusting_context
 
 
@@ -223,6 +224,23 @@ def test_a_weak_token_is_refused(directory, contents, mode, owner, why):
     path.chmod(mode)
     os.chown(path, owner, 0)
     assert why in refusal_to_start(directory, "--token-file", path)
+
+
+def test_a_key_that_every_user_can_read_is_refused(listen, directory):
+    key = listen("--tls").token_file.with_name("server.pem")
+    key.chmod(0o644)
+    assert "open to other users" in refusal_to_start(directory, "--tls-cert", key)
+    key.chmod(0o640)
+    assert listen("--tls-cert", key).enter()
+
+
+def test_a_server_that_waits_for_its_token_can_be_ended(start, directory):
+    os.mkfifo(directory / "pipe", 0o600)
+    server = start(STACKD, "serve", "--listen", "tcp:127.0.0.1:0", "--token-file",
+                   directory / "pipe", ready=None)
+    with open(directory / "pipe", "w"):
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == -signal.SIGTERM
 
 
 def test_mistakes_in_the_options_are_named(directory):

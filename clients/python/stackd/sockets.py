@@ -6,6 +6,7 @@ import os
 import re
 import socket
 import stat
+import struct
 from typing import Optional
 
 from .client import Client
@@ -107,19 +108,29 @@ def _is_loopback(stream: socket.socket) -> bool:
     return bool(re.match(r"(::ffff:)?127\.|::1$", stream.getpeername()[0]))
 
 
+def _find_owner(stream: socket.socket, client_port: int) -> Optional[int]:
+    """The user whose open socket would get our packets from that port. See sock_diag(7)."""
+    netlink_sock_diag, by_family, is_request, loopback_interface, no_cookie = 4, 20, 1, 1, -1
+    server, server_port = stream.getpeername()[:2]
+    ends = struct.pack("!HH16s16s", server_port, client_port,
+                       socket.inet_pton(stream.family, server),
+                       socket.inet_pton(stream.family, stream.getsockname()[0]))
+    question = struct.Struct("=IHH8xBB6x36sIq")
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM, netlink_sock_diag) as kernel:
+        kernel.send(question.pack(question.size, by_family, is_request, stream.family,
+                                  socket.IPPROTO_TCP, ends, loopback_interface, no_cookie))
+        kind, owner, inode = struct.unpack_from("=4xH74xII", kernel.recv(4096))
+    return int(owner) if kind == by_family and inode else None
+
+
 def _check_plain_server(stream: socket.socket) -> None:
-    """Any user can listen on a loopback port. A connection that has not been accepted is listed as
-    root's, so listeners count too."""
+    """Any user can listen on a loopback port. Until it is accepted, a connection has no owner but
+    its listener's. That is looked up first, as the port may change hands afterwards."""
     if not _is_loopback(stream):
         raise PermissionError(f"a server beyond loopback must be verified: {NAME_THE_SERVER}")
-    near = f":{stream.getpeername()[1]:04X}"
-    far = (f":{stream.getsockname()[1]:04X}", ":0000")
-    owners: set[int] = set()
-    for name in ("tcp", "tcp6"):
-        with contextlib.suppress(FileNotFoundError), open(f"/proc/thread-self/net/{name}") as table:
-            owners.update(int(row[7]) for row in map(str.split, table)
-                          if row[1].endswith(near) and row[2].endswith(far))
-    if not owners or owners - {0, os.geteuid()}:
+    listener = _find_owner(stream, 0)
+    acceptor = _find_owner(stream, stream.getsockname()[1])
+    if (listener if acceptor is None else acceptor) not in (0, os.geteuid()):
         raise PermissionError("that port is not yours or root's, so the token was not sent. Start "
                               f"the server with --tls, and {NAME_THE_SERVER}")
 
