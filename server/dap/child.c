@@ -35,6 +35,14 @@ struct recipe {
     int gate;
 };
 
+/* Two of exec's errors mislead. ELIBACC stands for an interpreter that is missing. */
+static int explain_exec(const char *path, int failure) {
+    struct stat status;
+    if (!strchr(path, '/') || stat(path, &status) != 0)
+        return failure;
+    return S_ISDIR(status.st_mode) ? EISDIR : failure == ENOENT ? ELIBACC : failure;
+}
+
 static _Noreturn void become_program(const struct recipe *recipe, int adapters_gate) {
     close(adapters_gate);
     for (int number = 1; number < NSIG; number++)
@@ -48,7 +56,7 @@ static _Noreturn void become_program(const struct recipe *recipe, int adapters_g
     setrlimit(RLIMIT_NOFILE, recipe->open_files);
     if (fchdir(recipe->directory) == 0)
         execvpe(recipe->path, recipe->words, recipe->environment);
-    int failure = errno;
+    int failure = explain_exec(recipe->path, errno);
     file_write_all(recipe->gate, &failure, sizeof failure);
     _exit(EXIT_FAILURE);
 }
@@ -166,7 +174,9 @@ bool child_start(struct child *child, struct error *error) {
     int failure;
     file_write_all(child->gate, "", 1);
     return TEMP_FAILURE_RETRY(read(child->gate, &failure, sizeof failure)) != sizeof failure ||
-           FAIL(error, ERROR_BAD_FILE, "cannot run %s: %s", child->program, g_strerror(failure));
+           FAIL(error, ERROR_BAD_FILE, "cannot run %s: %s", child->program,
+                failure == ELIBACC ? "its interpreter is missing, or its #! line ends in CRLF"
+                                   : g_strerror(failure));
 }
 
 void child_kill(const struct child *child) {

@@ -104,6 +104,11 @@ bool dap_launch(struct dap_call *call, struct error *error) {
     g_autoptr(cJSON) parameters = cJSON_Duplicate(call->arguments, true);
     for (const struct parameter *parameter = program_parameters; parameter->name; parameter++)
         cJSON_DeleteItemFromObject(parameters, parameter->name);
+    g_autoptr(cJSON) only_runs = cJSON_DetachItemFromObject(parameters, "noDebug");
+    if (cJSON_IsTrue(only_runs)) {
+        cJSON_DeleteItemFromObject(parameters, "catch");
+        cJSON_AddFalseToObject(parameters, "catch");
+    }
     cJSON_AddNumberToObject(parameters, "pid", adapter->child->pid);
     if (!open_target(adapter, parameters, error) || !child_start(adapter->child, error)) {
         dap_release(adapter, true);

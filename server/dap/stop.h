@@ -1,4 +1,5 @@
-/* The stacks of one stop, as far as the editor has asked for them, and the ids of their frames. */
+/* The stacks of one stop, as far as the editor has asked for them, and the ids of their frames. A
+ * frame keeps its place and its name, whatever debug files come or go during the stop. */
 #pragma once
 
 #include "server/dap/backend.h"
@@ -14,10 +15,8 @@ void stop_destroy(struct stop *stop);
 bool stop_append_page(struct stop *stop, int tid, size_t start, size_t count, GString *out,
                       struct error *error);
 
-struct frame_place {
-    int tid;
-    int index; /* As the method `frames` counts; or -1 for a label, which is no frame. */
-};
+/* Fails unless the id is of this stop. A label has an id too, but no registers. */
+bool stop_check_frame(const struct stop *stop, int id, bool *has_registers, struct error *error);
 
-bool stop_find_frame(const struct stop *stop, int id, struct frame_place *place,
-                     struct error *error);
+/* An object of names and values, which the caller frees; or NULL. */
+cJSON *stop_registers(const struct stop *stop, int id, struct error *error);

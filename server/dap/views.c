@@ -52,11 +52,11 @@ bool dap_stack_trace(struct dap_call *call, struct error *error) {
 /* A frame has one scope, so its id serves as the scope's reference too. */
 bool dap_scopes(struct dap_call *call, struct error *error) {
     int id = (int)json_integer(call->arguments, "frameId");
-    struct frame_place place;
-    if (!stop_find_frame(call->adapter->stop, id, &place, error))
+    bool has_registers;
+    if (!stop_check_frame(call->adapter->stop, id, &has_registers, error))
         return false;
     g_string_append(call->body, "\"scopes\":[");
-    if (place.index >= 0)
+    if (has_registers)
         g_string_append_printf(call->body,
                                "{\"name\":\"Registers\",\"presentationHint\":\"registers\","
                                "\"variablesReference\":%d,\"expensive\":false}",
@@ -66,24 +66,16 @@ bool dap_scopes(struct dap_call *call, struct error *error) {
 }
 
 bool dap_variables(struct dap_call *call, struct error *error) {
-    struct frame_place place;
-    if (!stop_find_frame(call->adapter->stop,
-                         (int)json_integer(call->arguments, "variablesReference"), &place, error))
+    g_autoptr(cJSON) registers = stop_registers(
+        call->adapter->stop, (int)json_integer(call->arguments, "variablesReference"), error);
+    if (!registers)
         return false;
-    g_autoptr(cJSON) thread = NULL;
-    if (place.index >= 0 && g_strcmp0(json_string(call->arguments, "filter"), "indexed") != 0) {
-        g_autofree char *members = g_strdup_printf(
-            "\"tid\":%d,\"start\":%d,\"count\":1,\"registers\":true", place.tid, place.index);
-        if (!(thread = backend_call(call->adapter->backend, "frames", members, error)))
-            return false;
-    }
-    const cJSON *registers =
-        parameter_get(cJSON_GetArrayItem(parameter_get(thread, "frames"), 0), "registers");
+    bool wants_names = g_strcmp0(json_string(call->arguments, "filter"), "indexed") != 0;
     GString *out = g_string_append(call->body, "\"variables\":[");
     int64_t index = 0;
     const cJSON *value;
     cJSON_ArrayForEach (value, registers) {
-        if (!is_in_range(call, "start", "count", index++))
+        if (!wants_names || !is_in_range(call, "start", "count", index++))
             continue;
         begin_object(out);
         json_member_string(out, "name", value->string);

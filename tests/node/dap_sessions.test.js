@@ -133,6 +133,12 @@ test('without catch, a process is traced only while it is paused', async (t) => 
   await editor.next('terminated');
 });
 
+test('a program that is run without debugging is not traced, and dies of its crash', async (t) => {
+  const editor = await shell(t, 'grep TracerPid /proc/$$/status; kill -SEGV $$', { noDebug: true });
+  assert.deepEqual(await editor.next('exited'), { exitCode: 139 });
+  assert.equal(editor.output('stdout'), 'TracerPid:\t0\n');
+});
+
 test('a program that cannot be traced still pauses, and its exit is told', async (t) => {
   const editor = await launch(t, { program: given.sanitized, args: ['deadlock'] });
   await until(() => editor.output('stdout').includes('hung'), 'it to hang');
@@ -223,6 +229,8 @@ test('steps, breakpoints and expressions are refused, and the session goes on', 
 
 test('bad settings name their cause, and can be put right', async (t) => {
   const editor = new Editor(t);
+  const script = path.join(given.directory, 'from windows');
+  fs.writeFileSync(script, '#!/bin/sh\r\n', { mode: 0o755 });
   for (const [request, settings, message] of [
     ['attach', { processId: 5 }, /exactly one of "pid", "remote", "core"/],
     ['attach', { pid: 'five' }, /"pid" must be an integer/],
@@ -230,6 +238,8 @@ test('bad settings name their cause, and can be put right', async (t) => {
     ['attach', { core: '/nowhere' }, /\/nowhere/],
     ['launch', undefined, /needs "program"/],
     ['launch', { program: '/nowhere' }, /cannot run \/nowhere: No such file/],
+    ['launch', { program: script }, /its interpreter is missing.*CRLF/],
+    ['launch', { program: given.directory }, /Is a directory/],
     ['launch', { program: __filename }, /Permission denied/],
     ['launch', { program: 'true', cwd: '/nowhere' }, /"cwd": No such file/],
     ['launch', { program: 'true', env: { 'A=B': '' } }, /"A=B" in "env"/],

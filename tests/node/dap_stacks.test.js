@@ -71,6 +71,36 @@ test('a frame id holds until the process resumes, and no longer', async (t) => {
   await assert.rejects(editor.registers(frame), /lasts until the process resumes/);
 });
 
+test('a debug file that arrives during a stop shifts no frame', async (t) => {
+  const directory = fs.mkdtempSync(path.join(given.directory, 'late'));
+  const program = path.join(directory, 'program');
+  execFileSync('objcopy', ['--strip-debug', given.parked, program]);
+  const { editor, pid, tid } = await pausedWorker(t, program, 100, { debugDirs: [directory] });
+  const expected = dump(pid).threads.find((thread) => thread.tid === tid).frames;
+  const first = await editor.frames(tid, { levels: 20 });
+  const registers = await editor.registers(first[19]);
+  execFileSync('objcopy', ['--only-keep-debug', given.parked, `${program}.debug`]);
+  const rest = await editor.frames(tid, { startFrame: 20 });
+  assert(named(rest, 'descend') && !named(first, 'descend'), 'only later pages have inlined calls');
+  assert.deepEqual(await editor.registers(first[19]), registers);
+  assert.deepEqual(pcs([...first, ...rest].filter((frame) => frame.name !== 'descend')), expected.map((frame) => frame.pc));
+  const [inlined, holder] = rest;
+  assert.deepEqual([(await editor.registers(inlined)).rsp, (await editor.registers(holder)).rsp], [expected[20].sp, expected[20].sp]);
+});
+
+test('frames from two walks that differ are never joined', async (t) => {
+  const { editor, pid, tid } = await pausedWorker(t, given.parked, 100);
+  const first = await editor.frames(tid, { levels: 20 });
+  const slot = Number((await editor.registers(first[10])).rsp) - 8;
+  const memory = fs.openSync(`/proc/${pid}/mem`, 'r+');
+  fs.writeSync(memory, Buffer.alloc(8), 0, 8, slot);
+  fs.closeSync(memory);
+  const rest = await editor.frames(tid, { startFrame: 20 });
+  assert.deepEqual(rest.map((frame) => frame.presentationHint), ['label']);
+  assert.match(rest[0].name, /a new walk finds other frames/);
+  await assert.rejects(editor.registers(first[19]), /a new walk finds other frames/);
+});
+
 test("a frame's registers are those that gdb recovers", async (t) => {
   const editor = await attach(t, { core: given.core });
   const { threadId } = await editor.next('stopped');
