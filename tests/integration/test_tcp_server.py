@@ -90,7 +90,8 @@ def test_only_those_without_a_token_run_out_of_time(listen):
     slow.socket.sendall(b'{"jsonrpc"')
     assert "within 5 seconds" in last_words(silent) and "within 5 seconds" in last_words(slow)
     assert unshaken.socket.recv(1) == b""
-    assert [client.call("stats")["connections"] for client in admitted] == [1, 1]
+    wait_until(lambda: [client.call("stats")["connections"] for client in admitted] == [1, 1],
+               "only those with a token to be left")
 
 
 def test_a_flood_pushes_out_only_its_own_connections(listen):
