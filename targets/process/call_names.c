@@ -29,10 +29,12 @@ static const char *look_up(const struct arch *arch, int number) {
     return name;
 }
 
+const char *call_name_of_number(const struct arch *arch, int64_t number) {
+    return number < 0 || number >= MAX_NUMBER ? "unknown" : look_up(arch, (int)number);
+}
+
 const char *call_name(const struct arch *arch, struct reader *memory, struct system_call *call) {
-    if (call->number >= MAX_NUMBER)
-        return "unknown";
-    const char *name = look_up(arch, (int)call->number);
+    const char *name = call_name_of_number(arch, call->number);
     uint64_t subcall = call->arguments[0];
     if (strcmp(name, "socketcall") != 0 || subcall >= MAX_SUBCALL ||
         !reader_word(memory, call->arguments[1], arch->format, &call->arguments[0]))

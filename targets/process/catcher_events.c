@@ -3,6 +3,7 @@
 #include "support/scoped.h"
 #include "targets/process/exemption.h"
 #include "targets/process/procfs.h"
+#include "targets/process/restart.h"
 
 #include <errno.h>
 #include <sys/ptrace.h>
@@ -31,7 +32,9 @@ static void handle_signal(struct catcher *catcher, int tid, int signal) {
     struct crash crash;
     if (!signal_is_crash(tid, signal, &crash)) {
         /* An ignored signal breaks a system call only because the thread is traced. */
-        tracer_read_registers(&(struct tracee){tid});
+        struct tracee tracee = {tid};
+        tracer_read_registers(&tracee);
+        restart_review(&tracee, signal);
         pass_on(catcher, tid, signal);
         return;
     }
@@ -101,8 +104,8 @@ static void handle_event(struct catcher *catcher, const siginfo_t *event) {
 /* A thread that was born while its creator was being seized is not traced yet. */
 static void ask_to_stop(struct catcher *catcher, struct tracee *tracee) {
     int tid = tracee->tid;
-    if (parking_find(&catcher->parking, tid) || ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0 ||
-        (catcher_seize(catcher, tid) && ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0)) {
+    if (parking_find(&catcher->parking, tid) || tracer_interrupt(tid) ||
+        (catcher_seize(catcher, tid) && tracer_interrupt(tid))) {
         tracee->state = TRACEE_SEIZED;
         g_hash_table_insert(catcher->parking.wanted, GINT_TO_POINTER(tid), tracee);
     } else {

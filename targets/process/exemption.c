@@ -83,28 +83,18 @@ enum exemption exemption_of(int tid, GHashTable *cache) {
     return GPOINTER_TO_INT(exemption);
 }
 
-/* The stack holds argc, argv and envp, and the program's path follows the code. */
-static const uint8_t x86_64_exec[] = {0x58,                         /* pop %rax */
-                                      0x48, 0x89, 0xe6,             /* mov %rsp, %rsi */
-                                      0x48, 0x8d, 0x54, 0xc6, 0x08, /* lea 8(%rsi,%rax,8), %rdx */
-                                      0x48, 0x8d, 0x3d, 0x10, 0x00,
-                                      0x00, 0x00,                   /* lea path(%rip), %rdi */
-                                      0x6a, 0x3b, 0x58, 0x0f, 0x05, /* execve */
-                                      0xbf, 0x7e, 0x00, 0x00, 0x00, /* mov $126, %edi */
-                                      0x6a, 0x3c, 0x58, 0x0f, 0x05, /* exit */
-                                      0xcc};
-
 void exemption_repeat_exec(int pid) {
     struct tracee tracee = {pid};
     tracer_read_registers(&tracee);
     char link[32];
     snprintf(link, sizeof link, "/proc/%d/exe", pid);
     g_autofree char *path = g_file_read_link(link, NULL);
-    if (!path || !tracee.arch || tracee.arch->elf_machine != EM_X86_64 || access(path, X_OK) != 0)
+    if (!path || !tracee.arch || !tracee.arch->syscalls.exec_code.size || access(path, X_OK) != 0)
         return;
-    size_t count = (sizeof x86_64_exec + strlen(path)) / sizeof(long) + 1;
+    struct bytes code = tracee.arch->syscalls.exec_code;
+    size_t count = (code.size + strlen(path)) / sizeof(long) + 1;
     g_autofree long *words = g_new0(long, count);
-    memcpy(mempcpy(words, x86_64_exec, sizeof x86_64_exec), path, strlen(path) + 1);
+    memcpy(mempcpy(words, code.data, code.size), path, strlen(path) + 1);
     /* The copy is private, and the exec discards it. The end goes first, in case it does not fit.
      */
     uint64_t entry = tracee.registers.values[tracee.arch->pc_slot];

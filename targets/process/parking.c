@@ -1,5 +1,7 @@
 #include "targets/process/parking.h"
 
+#include "targets/process/restart.h"
+
 #include <errno.h>
 #include <sys/ptrace.h>
 
@@ -46,12 +48,14 @@ const struct tracee *parking_find(const struct parking *parking, int tid) {
     return g_hash_table_lookup(parking->parked, KEY(tid));
 }
 
-static void let_go_on(struct parking *parking, int tid, bool is_group_stopped) {
-    if (is_group_stopped)
+static void let_go_on(struct parking *parking, const struct tracee *tracee) {
+    int tid = tracee->tid;
+    restart_review(tracee, 0);
+    if (tracee->is_group_stopped)
         g_hash_table_add(parking->listening, KEY(tid));
     else
         g_hash_table_remove(parking->listening, KEY(tid));
-    ptrace(is_group_stopped ? PTRACE_LISTEN : PTRACE_CONT, tid, NULL, NULL);
+    ptrace(tracee->is_group_stopped ? PTRACE_LISTEN : PTRACE_CONT, tid, NULL, NULL);
     g_hash_table_remove(parking->parked, KEY(tid));
 }
 
@@ -65,14 +69,14 @@ void parking_admit(struct parking *parking, int tid, bool is_group_stopped) {
     if (tracee.state == TRACEE_STOPPED && (wanted || is_held))
         g_hash_table_insert(parking->parked, KEY(tid), g_memdup2(&tracee, sizeof tracee));
     else
-        let_go_on(parking, tid, is_group_stopped);
+        let_go_on(parking, &tracee);
 }
 
 void parking_release(struct parking *parking, int tid) {
     g_hash_table_remove(parking->wanted, KEY(tid));
     const struct tracee *tracee = parking_find(parking, tid);
     if (tracee && !parking_wants(parking, tid))
-        let_go_on(parking, tid, tracee->is_group_stopped);
+        let_go_on(parking, tracee);
 }
 
 /* True if the process is sure to die: another thread may have set a handler before it stopped. */

@@ -9,35 +9,13 @@ enum {
     REGISTERS_ABI_32 = 1,
 };
 
-/* The kernel's numbering, from each asm/perf_regs.h. "-" is a register that no walk needs. */
-static const struct {
-    const char *arch;
-    const char *registers; /* NULL if it is that of NT_PRSTATUS, */
-    int count;             /* for this many. */
-} numberings[] = {
-    {"x86_64", "rax rbx rcx rdx rsi rdi rbp rsp rip - - - - - - - r8 r9 r10 r11 r12 r13 r14 r15"},
-    {"i386", "eax ebx ecx edx esi edi ebp esp eip"},
-    {"aarch64", NULL, 33},
-    {"riscv64", NULL, 32},
-};
-
 bool perf_layout_init(struct perf_layout *layout, const struct arch *arch) {
     *layout = (struct perf_layout){arch};
-    for (size_t i = 0; i < G_N_ELEMENTS(numberings); i++) {
-        if (strcmp(numberings[i].arch, arch->name) != 0)
+    for (size_t bit = 0, count = 0; bit < arch->perf_slot_count; bit++) {
+        if (arch->perf_slots[bit] == NO_SLOT)
             continue;
-        g_auto(GStrv) names =
-            numberings[i].registers ? g_strsplit(numberings[i].registers, " ", -1) : NULL;
-        for (int bit = 0, count = 0; names ? names[bit] != NULL : bit < numberings[i].count;
-             bit++) {
-            for (int slot = 0; slot < arch->register_count; slot++) {
-                const struct arch_register *own = &arch->registers[slot];
-                if (names ? strcmp(own->name, names[bit]) == 0 : own->prstatus_index == bit) {
-                    layout->mask |= UINT64_C(1) << bit;
-                    layout->slots[count++] = slot;
-                }
-            }
-        }
+        layout->mask |= UINT64_C(1) << bit;
+        layout->slots[count++] = arch->perf_slots[bit];
     }
     return layout->mask != 0;
 }

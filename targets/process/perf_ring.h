@@ -9,7 +9,7 @@
 struct perf_layout {
     const struct arch *arch;
     uint64_t mask;
-    int slots[REGISTER_SLOTS]; /* In the order of the bits. */
+    int8_t slots[REGISTER_SLOTS]; /* In the order of the bits. */
 };
 
 /* False for an architecture whose samples we cannot read. */

@@ -87,23 +87,11 @@ static bool read_mark(struct probe *probe, char mark[PROBE_MARK_SIZE]) {
     return true;
 }
 
-/* "NUMBER ARG1 ... ARG6 SP PC" in a system call, "-1 SP PC" elsewhere, or "running". */
 static bool parse_syscall(struct probe *probe, char *text) {
-    const struct arch *arch = probe->arch;
-    struct registers *registers = &probe->registers;
-    char *next;
-    long number = strtol(text, &next, 10);
-    if (next == text)
+    if (!procfs_parse_syscall(text, probe->arch, &probe->call, &probe->registers))
         return false;
-    probe->call.number = number;
     probe->sleep_id = ++sleep_count;
-    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
-        probe->call.arguments[i] = word_wrap(arch->format, strtoull(next, &next, 16));
-        registers_set(registers, arch->syscalls.argument_slots[i], probe->call.arguments[i]);
-    }
-    registers_set(registers, arch->sp_slot, strtoull(next, &next, 16));
-    registers_set(registers, arch->pc_slot, strtoull(next, &next, 16));
-    probe->stop_effect = arch_stop_effect(arch, number, registers);
+    probe->stop_effect = stop_effect_on(probe->arch, probe->call.number, &probe->registers);
     return true;
 }
 

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "targets/process/procfs.h"
+#include "targets/process/stop_effect.h"
 
 enum probe_file {
     PROBE_MARK,

@@ -196,3 +196,20 @@ void procfs_parse_maps(char *text, GArray *regions) {
     for (char *line; (line = strsep(&text, "\n"));)
         parse_region(line, regions);
 }
+
+/* "NUMBER ARG1 ... ARG6 SP PC" in a system call, "-1 SP PC" elsewhere, or "running". */
+bool procfs_parse_syscall(const char *text, const struct arch *arch, struct system_call *call,
+                          struct registers *registers) {
+    char *next;
+    long number = strtol(text, &next, 10);
+    if (next == text)
+        return false;
+    call->number = number;
+    for (size_t i = 0; number >= 0 && i < SYSCALL_ARGUMENTS; i++) {
+        call->arguments[i] = word_wrap(arch->format, strtoull(next, &next, 16));
+        registers_set(registers, arch->syscalls.argument_slots[i], call->arguments[i]);
+    }
+    registers_set(registers, arch->sp_slot, strtoull(next, &next, 16));
+    registers_set(registers, arch->pc_slot, strtoull(next, &next, 16));
+    return true;
+}

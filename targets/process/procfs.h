@@ -26,6 +26,10 @@ int procfs_read_status_number(int tid, const char *name);
 
 bool procfs_parse_stat(const char *text, struct task_stat *stat);
 
+/* Adds the registers that a `syscall` file shows. False if the thread is running. */
+bool procfs_parse_syscall(const char *text, const struct arch *arch, struct system_call *call,
+                          struct registers *registers);
+
 /* False if the thread has gone. */
 bool procfs_read_stat(int process, int tid, struct task_stat *stat);
 

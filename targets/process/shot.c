@@ -1,6 +1,7 @@
 #include "targets/process/shot.h"
 
 #include "targets/process/access.h"
+#include "targets/process/restart.h"
 
 #include <errno.h>
 
@@ -199,13 +200,19 @@ static bool was_stopped_in_call(const struct shot *shot) {
     const struct probe *probe = &shot->known->probe;
     const struct arch *arch = shot->shoot->arch;
     int result_slot = arch->syscalls.result_slot;
+    /* Some kernels have already gone back to the instruction, and put the argument back. */
+    uint64_t distance =
+        probe->registers.values[arch->pc_slot] - shot->registers.values[arch->pc_slot];
+    bool is_rewound = distance == restart_distance(arch, &shot->registers);
     for (int slot = 0; slot < arch->register_count; slot++) {
-        if (slot != result_slot && probe->registers.known & SLOT_BIT(slot) &&
+        if (slot != (is_rewound ? arch->pc_slot : result_slot) &&
+            probe->registers.known & SLOT_BIT(slot) &&
             probe->registers.values[slot] != shot->registers.values[slot])
             return false;
     }
     int64_t result = sign_extend(shot->registers.values[result_slot], arch->format.word_size);
-    return result == -EINTR || (result <= -FIRST_RESTART_ERROR && result >= -LAST_RESTART_ERROR);
+    return is_rewound || result == -EINTR ||
+           (result <= -FIRST_RESTART_ERROR && result >= -LAST_RESTART_ERROR);
 }
 
 void shots_note_calls(struct shot *shots, size_t count) {

@@ -1,12 +1,12 @@
 #include "targets/process/tracer.h"
 
 #include "targets/process/procfs.h"
+#include "targets/process/restart.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -14,8 +14,6 @@ enum {
     SPIN_US = 60,
     SETTLE_PATIENCE_US = 200000, /* It may have been continued meanwhile. */
     WAKE_EVERY_NS = 10000000,
-    MAX_PRSTATUS_SIZE = 1024,
-    KERNEL_ERESTARTNOHAND = 514, /* Restart the call, unless a signal handler runs first. */
     WAIT_FLAGS = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD,
 };
 
@@ -26,36 +24,22 @@ bool tracer_run(void *(*job)(void *), void *context) {
     return pthread_create(&thread, NULL, job, context) == 0 && pthread_join(thread, NULL) == 0;
 }
 
-static void restart_broken_call(const struct tracee *tracee, struct iovec *prstatus) {
-    const struct syscall_convention *convention = &tracee->arch->syscalls;
-    struct data_format format = tracee->arch->format;
-    uint8_t *words = prstatus->iov_base;
-    if (sign_extend(tracee->registers.values[convention->result_slot], format.word_size) != -EINTR)
-        return;
-    uint64_t number = number_decode(words + (size_t)convention->number_index * format.word_size,
-                                    format.word_size, format.big_endian);
-    enum stop_effect effect = arch_stop_effect(tracee->arch, (int64_t)number, &tracee->registers);
-    if (effect == STOP_GOES_UNNOTICED ||
-        (effect >= STOP_RESETS_TIMEOUT && !tracee->restarts_timeouts))
-        return;
-    size_t index = tracee->arch->registers[convention->result_slot].prstatus_index;
-    number_encode(words + index * format.word_size, format.word_size, format.big_endian,
-                  (uint64_t)-KERNEL_ERESTARTNOHAND);
-    ptrace(PTRACE_SETREGSET, tracee->tid, (long)NT_PRSTATUS, prstatus);
-}
-
 void tracer_read_registers(struct tracee *tracee) {
-    _Alignas(uint64_t) uint8_t words[MAX_PRSTATUS_SIZE];
-    struct iovec prstatus = {words, sizeof words};
-    if (ptrace(PTRACE_GETREGSET, tracee->tid, (long)NT_PRSTATUS, &prstatus) != 0)
+    struct register_set set;
+    if (!register_set_read(&set, tracee->tid))
         return; /* It has been killed, which the next wait will say. */
     tracee->state = TRACEE_STOPPED;
-    tracee->arch = arch_for_prstatus(prstatus.iov_len);
+    tracee->arch = arch_for_prstatus(set.size);
     if (!tracee->arch)
         return;
-    arch_read_prstatus(tracee->arch, (struct bytes){words, prstatus.iov_len}, &tracee->registers);
+    arch_read_prstatus(tracee->arch, (struct bytes){set.words, set.size}, &tracee->registers);
     if (!tracee->is_group_stopped)
-        restart_broken_call(tracee, &prstatus);
+        restart_broken_call(tracee, &set);
+}
+
+bool tracer_interrupt(int tid) {
+    restart_prepare(tid);
+    return ptrace(PTRACE_INTERRUPT, tid, NULL, NULL) == 0;
 }
 
 bool tracer_is_trap(const siginfo_t *event) {
@@ -128,7 +112,7 @@ static void seize(struct tracee *tracee) {
         tracee->state = errno == ESRCH ? TRACEE_GONE : TRACEE_REFUSED;
         return;
     }
-    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    tracer_interrupt(tracee->tid);
     tracee->state = TRACEE_SEIZED;
 }
 
@@ -243,10 +227,12 @@ void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct t
 void tracer_release(struct tracee *tracee) {
     if (tracee->state != TRACEE_STOPPED)
         return;
-    if (host)
+    if (host) {
         host->release(host, tracee);
-    else
+    } else {
+        restart_review(tracee, 0);
         ptrace(PTRACE_DETACH, tracee->tid, NULL, NULL);
+    }
     tracee->state = TRACEE_RELEASED;
 }
 

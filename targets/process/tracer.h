@@ -25,6 +25,7 @@ struct tracee {
         TRACEE_RENAMED, /* By an exec. It may be held under its new id, until the job ends. */
     } state;
     bool is_group_stopped;
+    bool is_rewound;         /* To repeat a call. `registers` are from before that. */
     const struct arch *arch; /* NULL if its registers fit none. */
     struct registers registers;
     void *context;
@@ -68,6 +69,9 @@ void tracer_wake(pthread_t thread);
 
 /* Seizes a thread without stopping it, with PTRACE_O_ options. False with errno set. */
 bool tracer_seize(int tid, long options);
+
+/* Asks a seized thread to stop. False with errno set. */
+bool tracer_interrupt(int tid);
 
 /* Looks at the next event without collecting it. False if there is none, or with errno set. */
 bool tracer_peek(siginfo_t *event, bool may_block);

@@ -49,7 +49,7 @@ def test_a_call_that_a_stop_breaks_is_restarted(witness, client):
     target = client.attach(program.pid)
     for _ in range(WALKS):
         thread = thread_named(client.call("stacks", target=target, registers=True), "epoll")
-        assert "rbx" in thread["frames"][0]["registers"]  # Only a stop gives this one.
+        assert len(thread["frames"][0]["registers"]) > 8  # Only a stop gives so many.
     assert seen(program)["interruptions"] == 0
 
 

@@ -1,7 +1,5 @@
 #include "unwind/arch/arch.h"
 
-#include <sys/socket.h>
-
 extern const struct arch arch_x86_64, arch_i386, arch_aarch64, arch_arm, arch_riscv64, arch_ppc,
     arch_ppc64, arch_ppc64le, arch_sparc, arch_sparc64, arch_alpha;
 
@@ -47,27 +45,6 @@ void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
         if (!cursor.failed)
             registers_set(registers, slot, value);
     }
-}
-
-enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_number,
-                                  const struct registers *registers) {
-    const struct syscall_convention *convention = &arch->syscalls;
-    for (size_t i = 0; i < convention->fragile_count; i++) {
-        const struct fragile_syscall *call = &convention->fragile[i];
-        if (call->number != syscall_number)
-            continue;
-        uint64_t timeout = registers->values[convention->argument_slots[call->timeout_argument]];
-        bool is_endless = call->timeout == TIMEOUT_NEVER ||
-                          (call->timeout == TIMEOUT_MILLISECONDS && (int32_t)timeout < 0) ||
-                          (call->timeout == TIMEOUT_POINTER && timeout == 0);
-        if (call->timeout == TRANSFER_ALWAYS ||
-            (call->timeout == TRANSFER_IF_WAITALL && timeout & MSG_WAITALL))
-            return STOP_CUTS_TRANSFER;
-        if (call->timeout == TIMEOUT_IF_SOCKET)
-            return STOP_RESETS_SOCKET_TIMEOUT;
-        return is_endless ? STOP_NEEDS_RESTART : STOP_RESETS_TIMEOUT;
-    }
-    return STOP_GOES_UNNOTICED;
 }
 
 uint64_t arch_decode_plt(const struct elf_image *image, const struct elf_section *section,

@@ -36,23 +36,21 @@ struct register_window {
     int depth; /* How many callers' windows the processor can hold. */
 };
 
-/* A system call that fails with EINTR after a mere stop, where most restart. */
-struct fragile_syscall {
-    int number;
-    enum {
-        TIMEOUT_NEVER,
-        TIMEOUT_MILLISECONDS, /* None if the argument is negative. */
-        TIMEOUT_POINTER,      /* None if the argument is null. */
-        TIMEOUT_ON_SOCKET,    /* It may be set on the socket. */
-        TIMEOUT_IF_SOCKET,    /* Likewise, if the argument is the descriptor of one. */
-        TRANSFER_ALWAYS,      /* As on a socket; and it returns early if it has moved some bytes. */
-        TRANSFER_IF_WAITALL,  /* Likewise, if the argument has MSG_WAITALL. */
-    } timeout;
-    int timeout_argument;
-};
-
 enum {
     SYSCALL_ARGUMENTS = 6
+};
+
+/* How a tracer makes a thread repeat a system call that has failed with EINTR. */
+struct syscall_restart {
+    enum {
+        RESTART_UNKNOWN,
+        RESTART_BY_RESULT, /* The kernel looks at the result after the stop, and goes back. */
+        RESTART_BY_REWIND, /* It has looked before, and the result is where an argument was. */
+    } kind;
+    /* Where NT_PRSTATUS has what the result replaced: the number, or else the first argument. If 0,
+     * only /proc has that argument. */
+    int saved_index;
+    int number_regset; /* If not 0, /proc hides the argument until this has a number again. */
 };
 
 struct syscall_convention {
@@ -60,9 +58,10 @@ struct syscall_convention {
     int exit_number; /* Of the call that ends one thread. */
     int argument_slots[SYSCALL_ARGUMENTS];
     int result_slot;
-    int number_index; /* In the NT_PRSTATUS register set. */
-    const struct fragile_syscall *fragile;
-    size_t fragile_count;
+    struct syscall_restart restart;
+    /* For the entry of a program, with argc, argv and envp on the stack. It execs the path that
+     * follows it, or exits with 126. Empty if there is none. */
+    struct bytes exec_code;
 };
 
 struct call_convention {
@@ -122,6 +121,8 @@ struct arch {
     int fp_slot;
     uint64_t preserved_slots; /* Those that a callee must save and restore. */
     size_t prstatus_size;
+    const int8_t *perf_slots; /* In the order of asm/perf_regs.h; NO_SLOT for those that we skip. */
+    size_t perf_slot_count;
     size_t red_zone; /* Bytes below sp that may be in use. */
 
     instruction_decoder *decode;
@@ -157,18 +158,6 @@ const struct arch *arch_for_prstatus(size_t size);
 
 void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
                         struct registers *registers);
-
-enum stop_effect {
-    STOP_GOES_UNNOTICED,
-    STOP_NEEDS_RESTART,
-    STOP_RESETS_TIMEOUT,        /* It needs a restart, which starts its timeout afresh. */
-    STOP_RESETS_SOCKET_TIMEOUT, /* So it does, if the first argument is a socket. */
-    STOP_CUTS_TRANSFER,         /* So it may; or the call returns a short count. */
-};
-
-/* What a stop does to a thread that is blocked in this system call, with these arguments. */
-enum stop_effect arch_stop_effect(const struct arch *arch, int64_t syscall_number,
-                                  const struct registers *registers);
 
 /* Hands over to the image's architecture. */
 plt_decoder arch_decode_plt;

@@ -18,34 +18,7 @@ static const struct arch_register registers[] = {
     {"ebp", EBP, 5}, {"esi", ESI, 3}, {"edi", EDI, 4}, {"eip", EIP, 12},
 };
 
-static const struct fragile_syscall fragile_syscalls[] = {
-    {256, TIMEOUT_MILLISECONDS, 3}, /* epoll_wait */
-    {319, TIMEOUT_MILLISECONDS, 3}, /* epoll_pwait */
-    {441, TIMEOUT_POINTER, 3},      /* epoll_pwait2 */
-    {177, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait */
-    {421, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait_time64 */
-    {420, TIMEOUT_POINTER, 3},      /* semtimedop_time64 */
-    {117, TIMEOUT_POINTER, 5},      /* ipc */
-    {247, TIMEOUT_POINTER, 4},      /* io_getevents */
-    {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
-    {3, TIMEOUT_IF_SOCKET, 0},      /* read */
-    {4, TRANSFER_ALWAYS, 0},        /* write */
-    {145, TIMEOUT_IF_SOCKET, 0},    /* readv */
-    {146, TRANSFER_ALWAYS, 0},      /* writev */
-    {102, TIMEOUT_ON_SOCKET, 0},    /* socketcall */
-    {362, TIMEOUT_ON_SOCKET, 0},    /* connect */
-    {364, TIMEOUT_ON_SOCKET, 0},    /* accept4 */
-    {369, TRANSFER_ALWAYS, 0},      /* sendto */
-    {370, TRANSFER_ALWAYS, 0},      /* sendmsg */
-    {371, TRANSFER_IF_WAITALL, 3},  /* recvfrom */
-    {372, TRANSFER_IF_WAITALL, 2},  /* recvmsg */
-    {337, TIMEOUT_ON_SOCKET, 0},    /* recvmmsg */
-    {345, TRANSFER_ALWAYS, 0},      /* sendmmsg */
-    {187, TRANSFER_ALWAYS, 0},      /* sendfile */
-    {239, TRANSFER_ALWAYS, 0},      /* sendfile64 */
-    {313, TRANSFER_ALWAYS, 0},      /* splice */
-    {379, TRANSFER_ALWAYS, 0},      /* pwritev2 */
-};
+static const int8_t perf_slots[] = {EAX, EBX, ECX, EDX, ESI, EDI, EBP, ESP, EIP};
 
 /* After the four segment registers. The two gaps are the trap number and its error code. */
 static const int8_t sigcontext[] = {EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, NO_SLOT, NO_SLOT, EIP};
@@ -76,6 +49,8 @@ const struct arch arch_i386 = {
     .fp_slot = EBP,
     .preserved_slots = SLOT_BIT(EBX) | SLOT_BIT(EBP) | SLOT_BIT(ESI) | SLOT_BIT(EDI),
     .prstatus_size = 17 * sizeof(uint32_t),
+    .perf_slots = perf_slots,
+    .perf_slot_count = G_N_ELEMENTS(perf_slots),
     /* Nothing is kept there, but in an epilogue the CFI still points at registers just popped. */
     .red_zone = 32,
     .decode = x86_decode,
@@ -92,9 +67,7 @@ const struct arch arch_i386 = {
                  .exit_number = 1,
                  .argument_slots = {EBX, ECX, EDX, ESI, EDI, EBP},
                  .result_slot = EAX,
-                 .number_index = 11,
-                 .fragile = fragile_syscalls,
-                 .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+                 .restart = {RESTART_BY_RESULT, .saved_index = 11}},
     .stub = {stub_names, stub_runs},
     .decode_plt = x86_decode_plt,
 };

@@ -15,6 +15,21 @@ static const struct signal_frame_layout signal_frames[] = {
     {139, 128 + 176, slots_in_order, RV_SLOTS},
 };
 
+static const uint8_t exec_code[] = {
+    0x83, 0x36, 0x01, 0x00, /* ld a3, 0(sp) */
+    0x93, 0x05, 0x81, 0x00, /* addi a1, sp, 8 */
+    0x93, 0x96, 0x36, 0x00, /* slli a3, a3, 3 */
+    0x33, 0x86, 0xd5, 0x00, /* add a2, a1, a3 */
+    0x13, 0x06, 0x86, 0x00, /* addi a2, a2, 8 */
+    0x17, 0x05, 0x00, 0x00, /* auipc a0, 0 */
+    0x13, 0x05, 0xc5, 0x01, /* addi a0, a0, path */
+    0x93, 0x08, 0xd0, 0x0d, /* li a7, 221 */
+    0x73, 0x00, 0x00, 0x00, /* execve */
+    0x13, 0x05, 0xe0, 0x07, /* li a0, 126 */
+    0x93, 0x08, 0xd0, 0x05, /* li a7, 93 */
+    0x73, 0x00, 0x00, 0x00, /* exit */
+};
+
 static const uint8_t call_sizes[] = {4, 2, 0};
 static const char *const stub_names[] = {"riscv:rv64", "riscv64", NULL};
 static const struct stub_run stub_runs[] = {{1, RV_RA, 31}, {32, RV_PC, 1}, {0}};
@@ -30,6 +45,8 @@ const struct arch arch_riscv64 = {
     .fp_slot = RV_FP,
     .preserved_slots = SLOT_RANGE(RV_FP, RV_S1) | SLOT_RANGE(18, 27),
     .prstatus_size = RV_SLOTS * sizeof(uint64_t),
+    .perf_slots = slots_in_order,
+    .perf_slot_count = RV_SLOTS,
     .decode = riscv_decode,
     .instruction_alignment = 2,
     .calls = {.link_slot = RV_RA,
@@ -42,7 +59,10 @@ const struct arch arch_riscv64 = {
     .signal_frame_count = G_N_ELEMENTS(signal_frames),
     .syscalls = {.number_slot = RV_A7,
                  .exit_number = 93,
-                 .argument_slots = {10, 11, 12, 13, 14, 15}},
+                 .argument_slots = {10, 11, 12, 13, 14, 15},
+                 .result_slot = RV_A0,
+                 .restart = {RESTART_BY_REWIND},
+                 .exec_code = {exec_code, sizeof exec_code}},
     .stub = {stub_names, stub_runs},
     .decode_plt = decode_plt_by_effects,
 };

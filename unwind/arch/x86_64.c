@@ -28,31 +28,20 @@ static const struct arch_register registers[] = {
     {"r15", R15, 0},  {"rip", RIP, 16},
 };
 
-static const struct fragile_syscall fragile_syscalls[] = {
-    {232, TIMEOUT_MILLISECONDS, 3}, /* epoll_wait */
-    {281, TIMEOUT_MILLISECONDS, 3}, /* epoll_pwait */
-    {441, TIMEOUT_POINTER, 3},      /* epoll_pwait2 */
-    {128, TIMEOUT_POINTER, 2},      /* rt_sigtimedwait */
-    {65, TIMEOUT_NEVER, 0},         /* semop */
-    {220, TIMEOUT_POINTER, 3},      /* semtimedop */
-    {208, TIMEOUT_POINTER, 4},      /* io_getevents */
-    {426, TIMEOUT_POINTER, 4},      /* io_uring_enter */
-    {0, TIMEOUT_IF_SOCKET, 0},      /* read */
-    {1, TRANSFER_ALWAYS, 0},        /* write */
-    {19, TIMEOUT_IF_SOCKET, 0},     /* readv */
-    {20, TRANSFER_ALWAYS, 0},       /* writev */
-    {42, TIMEOUT_ON_SOCKET, 0},     /* connect */
-    {43, TIMEOUT_ON_SOCKET, 0},     /* accept */
-    {288, TIMEOUT_ON_SOCKET, 0},    /* accept4 */
-    {44, TRANSFER_ALWAYS, 0},       /* sendto */
-    {45, TRANSFER_IF_WAITALL, 3},   /* recvfrom */
-    {46, TRANSFER_ALWAYS, 0},       /* sendmsg */
-    {47, TRANSFER_IF_WAITALL, 2},   /* recvmsg */
-    {299, TIMEOUT_ON_SOCKET, 0},    /* recvmmsg */
-    {307, TRANSFER_ALWAYS, 0},      /* sendmmsg */
-    {40, TRANSFER_ALWAYS, 0},       /* sendfile */
-    {275, TRANSFER_ALWAYS, 0},      /* splice */
-    {328, TRANSFER_ALWAYS, 0},      /* pwritev2 */
+/* The gap is the flags and the segment registers. */
+static const int8_t perf_slots[] = {
+    RAX,     RBX,     RCX,     RDX,     RSI, RDI, RBP, RSP, RIP, NO_SLOT, NO_SLOT, NO_SLOT,
+    NO_SLOT, NO_SLOT, NO_SLOT, NO_SLOT, R8,  R9,  R10, R11, R12, R13,     R14,     R15};
+
+static const uint8_t exec_code[] = {
+    0x58,                                     /* pop %rax */
+    0x48, 0x89, 0xe6,                         /* mov %rsp, %rsi */
+    0x48, 0x8d, 0x54, 0xc6, 0x08,             /* lea 8(%rsi,%rax,8), %rdx */
+    0x48, 0x8d, 0x3d, 0x10, 0x00, 0x00, 0x00, /* lea path(%rip), %rdi */
+    0x6a, 0x3b, 0x58, 0x0f, 0x05,             /* execve */
+    0xbf, 0x7e, 0x00, 0x00, 0x00,             /* mov $126, %edi */
+    0x6a, 0x3c, 0x58, 0x0f, 0x05,             /* exit */
+    0xcc,
 };
 
 static const int8_t sigcontext[] = {R8,  R9,  R10, R11, R12, R13, R14, R15, RDI,
@@ -86,6 +75,8 @@ const struct arch arch_x86_64 = {
     .preserved_slots = SLOT_BIT(RBX) | SLOT_BIT(RBP) | SLOT_BIT(R12) | SLOT_BIT(R13) |
                        SLOT_BIT(R14) | SLOT_BIT(R15),
     .prstatus_size = 27 * sizeof(uint64_t),
+    .perf_slots = perf_slots,
+    .perf_slot_count = G_N_ELEMENTS(perf_slots),
     .red_zone = 128,
     .decode = x86_decode,
     .instruction_alignment = 1,
@@ -100,9 +91,8 @@ const struct arch arch_x86_64 = {
                  .exit_number = 60,
                  .argument_slots = {RDI, RSI, RDX, R10, R8, R9},
                  .result_slot = RAX,
-                 .number_index = 15,
-                 .fragile = fragile_syscalls,
-                 .fragile_count = G_N_ELEMENTS(fragile_syscalls)},
+                 .restart = {RESTART_BY_RESULT, .saved_index = 15},
+                 .exec_code = {exec_code, sizeof exec_code}},
     .stub = {stub_names, stub_runs},
     .decode_plt = x86_decode_plt,
 };
