@@ -72,7 +72,8 @@ static bool is_worth_stop(const struct shot *shot) {
         !(stack->lacked_register || shot->shoot->request->walk.keeps_registers))
         return false;
     bool is_whole = stack->end == END_OUTERMOST || stack->end == END_LIMIT;
-    for (size_t i = 0; i < stack->count; i++)
+    /* Nor is the one frame that only the link register leads to. */
+    for (size_t i = arch_has_link_register(shot->shoot->arch) ? 2 : 0; i < stack->count; i++)
         is_whole &= !stack->frames[i].follows_gap;
     return (stack->lacked_register && !is_whole) || !probe_would_notice_stop(&shot->known->probe);
 }

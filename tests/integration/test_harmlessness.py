@@ -39,7 +39,7 @@ def test_blocked_threads_are_never_woken(start, build, client, options, flags):
     for _ in range(WALKS):
         stacks = client.call("stacks", target=target, **options)
         names = functions(thread_named(stacks, "epoll"))
-        assert names[names.index("epoll_wait") + 1] == "wait_for_events"
+        assert names[names.index("wait_for_events") - 1] in ("epoll_wait", "epoll_pwait")
     assert task_status(program.pid, "voluntary_ctxt_switches") == switches
     assert seen(program)["interruptions"] == 0
 

@@ -8,7 +8,9 @@ from cores import dump_core, dumping, kernel_core
 from harness import (STACKD, addresses, dump, functions, run, task_status, thread_named,
                      thread_states, wait_until)
 
-SIGNED = ["-mbranch-protection=standard"] * (run("gcc", "-dumpmachine").startswith("aarch64"))
+MACHINE = run("gcc", "-dumpmachine")
+HAS_LINK_REGISTER = not MACHINE.startswith("x86")
+SIGNED = ["-mbranch-protection=standard"] * MACHINE.startswith("aarch64")
 CALLERS = ["inner", "outer", "main"]
 
 
@@ -25,13 +27,15 @@ def lone(start, build):
 def test_a_call_that_a_stop_would_spoil_is_left_alone(lone, call):
     pid = lone(call).pid
     switches = task_status(pid, "voluntary_ctxt_switches")
-    print(run(STACKD, "dump", pid))
     (thread,) = dump(pid)["threads"]
     assert task_status(pid, "voluntary_ctxt_switches") == switches
-    assert (callers(thread), thread["end"]) == (CALLERS, {"reason": "outermost"})
+    # Only a stop shows a link register that was not saved, so one frame may be marked as missing.
+    is_lost = HAS_LINK_REGISTER and thread["frames"][1].get("gap", False)
+    assert (callers(thread), thread["end"]) == (CALLERS[is_lost:], {"reason": "outermost"})
 
 
-@pytest.mark.parametrize("call, names", [("read", ["read"]), ("pause", ["pause", "ppoll"])])
+@pytest.mark.parametrize("call, names", [("read", ["read"]), ("pause", ["pause", "ppoll"]),
+                                         ("futex", ["futex"])])
 def test_a_leaf_wrapper_gives_the_whole_stack_and_its_call(lone, call, names):
     (thread,) = dump(lone(call).pid)["threads"]
     assert (callers(thread), thread["end"]) == (CALLERS, {"reason": "outermost"})
@@ -45,6 +49,13 @@ def test_a_handled_signal_during_a_pause_still_ends_the_call(lone, client, catch
     client.call("pause", target=target)
     os.kill(program.pid, signal.SIGUSR1)
     client.call("resume", target=target)
+    assert program.read_line() == "returned"
+
+
+def test_a_handled_signal_ends_the_call_of_a_caught_process(lone, client):
+    program = lone("epoll")
+    client.attach(program.pid, catch=True)
+    os.kill(program.pid, signal.SIGUSR1)
     assert program.read_line() == "returned"
 
 

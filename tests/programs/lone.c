@@ -2,6 +2,7 @@
  * C library's wrappers may not save the link register. It says so whenever the call returns. */
 #include "common.h"
 
+#include <linux/futex.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/syscall.h>
@@ -29,6 +30,8 @@ NOINLINE static void inner(const char *call) {
             forever = write(ends[1], block, sizeof block) > 0;
         else if (strcmp(call, "read") == 0)
             forever = read(ends[0], block, 1) > 0;
+        else if (strcmp(call, "futex") == 0)
+            syscall(SYS_futex, block, FUTEX_WAIT, 0, NULL);
         else
             pause();
     }

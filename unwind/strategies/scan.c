@@ -16,6 +16,7 @@ struct scan {
     uint64_t slot;        /* Where the callee's return address should be, or else its sp. */
     bool is_slot_certain; /* If not, the return address may yet turn up elsewhere. */
     bool is_slot_damaged;
+    bool is_link_lost;     /* The return address is in a register that is not known. */
     uint64_t join_sp;      /* Of the last trial past damage; see try_callers. */
     bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
 };
@@ -50,14 +51,15 @@ static bool accept_past_damage(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     caller->frame.follows_gap = true;
     scan->join_sp = 0;
+    bool is_size_known = !scan->is_link_lost || !walker->arch->frame_chain.floats;
     return caller->frame.sp > scan->slot &&
-           call_may_go_deeper(walker, caller, caller->frame.sp - scan->slot) &&
+           (!is_size_known || call_may_go_deeper(walker, caller, caller->frame.sp - scan->slot)) &&
            try_callers(walker, caller, &scan->join_sp) >= TRIAL_BY_POINTER;
 }
 
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
-    if (scan->is_slot_damaged && scan->is_slot_certain)
+    if (scan->is_link_lost || (scan->is_slot_damaged && scan->is_slot_certain))
         return accept_past_damage(scan, caller);
     struct layout layout;
     enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
@@ -146,6 +148,22 @@ static void prefer_exact_fit(struct scan *scan, struct frame_state *caller) {
     }
 }
 
+/* A blocked thread shows no link register. If it has not been saved, no word on the stack is the
+ * caller's address, however well it fits. */
+static bool is_link_lost(struct walker *walker, const struct frame_state *callee) {
+    int slot = walker->arch->calls.link_slot;
+    if (!arch_has_link_register(walker->arch) || callee->frame.is_after_call ||
+        callee->registers.known & SLOT_BIT(slot))
+        return false;
+    struct frame_state supplied = *callee;
+    struct frame_state caller;
+    registers_set(&supplied.registers, slot, callee->frame.pc);
+    const struct cfi_row *row = state_table_row(walker, callee);
+    struct step step = row ? step_by_row(walker, row, METHOD_CFI, &supplied, &caller)
+                           : step_by_likely_row(walker, &supplied, &caller);
+    return step.outcome == STEP_FOUND && !caller.return_slot;
+}
+
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
                          struct frame_state *caller) {
     const struct arch *arch = walker->arch;
@@ -157,8 +175,12 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
     if (walker->is_on_trial && (callee->registers.known & SLOT_BIT(arch->fp_slot)))
         return STEP(NO_ANSWER);
     /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
-    struct scan scan = {walker, callee, callee->frame.sp, .is_slot_certain = !callee->site,
-                        .is_slot_damaged = !callee->site};
+    struct scan scan = {walker,
+                        callee,
+                        callee->frame.sp,
+                        .is_slot_certain = !callee->site,
+                        .is_slot_damaged = !callee->site,
+                        .is_link_lost = is_link_lost(walker, callee)};
     struct step known = step_by_likely_row(walker, callee, caller);
     if (known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp) {
         scan.slot = caller->return_slot ? caller->return_slot
