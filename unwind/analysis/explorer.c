@@ -190,8 +190,10 @@ static bool follows_epilogue(const struct code *code, uint64_t end) {
          address += instruction.size) {
         code_decode_or_skip(code, address, &instruction);
         has_restored &= instruction.flow == FLOW_NEXT;
-        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_CALL)
+        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_CALL) {
             rise = 0;
+            continue;
+        }
         for (const struct effect *effect = instruction.effects;
              effect < instruction.effects + instruction.effect_count; effect++) {
             if (effect->kind != EFFECT_SET || effect->slot != arch->sp_slot ||

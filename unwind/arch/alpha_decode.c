@@ -26,6 +26,9 @@ enum {
     NOP = 0x47ff041f,
     FLOAT_NOP = 0x5fff041f,
     UNIVERSAL_NOP = 0x2ffe0000,
+    PROBE_COUNT = 0x22ff0000, /* lda t9, N */
+    PROBE_STEP = 0x22d6e000,  /* lda t8, -8192(t8) */
+    MAX_PROBE_SETUP_SIZE = 48,
 };
 
 static int slot_of(int number) {
@@ -108,6 +111,20 @@ static bool is_padding(const struct arch *arch, const struct code_viewer *viewer
     return !(is_call(before) && peek_word(arch, viewer, address + 4) == UNIVERSAL_NOP);
 }
 
+/* gcc probes a large frame in a loop that counts t9 down and moves t8. Its step is decoded as going
+ * at once to where it ends, which is what sp is then set from. */
+static void finish_probe_loop(const struct arch *arch, const struct code_viewer *viewer,
+                              struct instruction *out) {
+    for (uint64_t distance = 4; distance <= MAX_PROBE_SETUP_SIZE; distance += 4) {
+        uint32_t word = peek_word(arch, viewer, out->address - distance);
+        if (word >> 16 == PROBE_COUNT >> 16) {
+            out->effect_count = 0;
+            emit_set(out, ALPHA_T8, ALPHA_SP, 4096 - 8192 * signed_bits(word, 15, 0));
+            return;
+        }
+    }
+}
+
 bool alpha_decode(const struct arch *arch, const struct code_viewer *viewer, uint64_t address,
                   struct instruction *out) {
     uint32_t word;
@@ -135,5 +152,7 @@ bool alpha_decode(const struct arch *arch, const struct code_viewer *viewer, uin
     } else if (writes_first_register(opcode)) {
         clobber(out, first);
     }
+    if (word == PROBE_STEP)
+        finish_probe_loop(arch, viewer, out);
     return true;
 }

@@ -1,4 +1,5 @@
 /* Rows from instruction analysis, each checked against the live stack as far as its trust needs. */
+#include "unwind/analysis/function_map.h"
 #include "unwind/evidence.h"
 
 enum verdict {
@@ -48,6 +49,17 @@ static void enter(struct contest *contest, struct candidate candidate) {
     contest->verdict = MAX(verdict, contest->verdict);
 }
 
+/* Once a call has come back, the link register points at the function's own code. */
+static bool has_stale_link(struct walker *walker, const struct frame_state *callee) {
+    uint64_t link;
+    if (!callee->site || !arch_has_link_register(walker->arch) ||
+        !registers_get(&callee->registers, walker->arch->calls.link_slot, &link))
+        return false;
+    struct code code = state_code(walker, callee);
+    return function_map_find(function_map_of(&code, return_address_of(walker, link) - code.bias),
+                             callee->site->instruction_address, NULL);
+}
+
 struct step step_by_analysis(struct walker *walker, const struct frame_state *callee,
                              struct frame_state *caller) {
     const struct analysis *analysis = state_analysis(walker, callee);
@@ -58,7 +70,8 @@ struct step step_by_analysis(struct walker *walker, const struct frame_state *ca
         enter(&contest, analysis->candidates[i]);
     bool is_certain = analysis->count > 0 && analysis->candidates[0].trust == TRUST_CERTAIN;
     /* A call through a null or wild pointer has made no frame yet, and nor has a bare jump. */
-    if (contest.verdict == VERDICT_WRONG && !callee->frame.is_after_call && !is_certain) {
+    if (contest.verdict == VERDICT_WRONG && !callee->frame.is_after_call && !is_certain &&
+ !has_stale_link(walker, callee)) {
         struct cfi_row row;
         analysis_entry_row(walker->arch, &row);
         enter(&contest, (struct candidate){&row, callee->site ? TRUST_GUESS : TRUST_LIKELY});
