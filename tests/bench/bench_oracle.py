@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from corpus import compile_sample, judge, share
-from harness import Json
+from cross import VARIANTS
+from harness import Json, compile_program
 
 # Path, and which functions to take: every one, or every nth of a large binary.
 DEBIAN = [("/usr/bin/bash", 1), ("/usr/bin/perl", 3), ("/usr/bin/python3", 3),
@@ -37,3 +38,16 @@ def run(directory: Path, rounds: int) -> None:
                 print_row(f"{' and '.join(compilers)} {level} {word}", total(results))
     for path, every in DEBIAN:
         print_row(path, judge(Path(path), directory, every))
+    run_cross(directory)
+
+
+def run_cross(directory: Path) -> None:
+    for name, variant in VARIANTS.items():
+        if "-" in name:
+            continue
+        if name != "arm":  # Debian's glibc is Thumb code.
+            print_row(f"{name} glibc", judge(variant.libc, directory))
+        samples = [compile_program("unwind/images.c", directory / f"{name}{level}", "-w", level,
+                                   *variant.flags, "-idirafter", "/usr/include", "-lm",
+                                   compiler=variant.compiler) for level in ("-O2", "-Os")]
+        print_row(f"{name} gcc -O2 and -Os", total([judge(path, directory) for path in samples]))

@@ -1,41 +1,73 @@
-"""Programs of every architecture, under qemu-user, against the return addresses that they print."""
+"""Programs of every architecture under qemu-user, against the return addresses that they print, a
+shadow stack, gdb, and their own tables."""
 
-import json
+import itertools
+import re
 import shutil
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
+from cores import dump_core, dumping, gdb_batch
+from corpus import judge, share
 from cross import VARIANTS
-from harness import STACKD, addresses, functions, run
+from harness import addresses, functions, run
+from stepper import step_through
 from wiping import wipe
 
 OWN_FUNCTIONS = ["leaf", "wrapped", "dynamic", "large", "on_second", "on_first", "signal_self",
                  "wrapped", "dynamic", "large", "main"]
-GUESSES = {"analysis", "frameChain", "scan"}
+ONE_OF_EACH = [name for name in VARIANTS if "-" not in name]
 LINKINGS = pytest.mark.parametrize("linking", ["static", "dynamic"])
 
 
+@dataclass
+class Guest:
+    root: Path
+    program: Path
+    command: list
+
+
 @pytest.fixture
-def crash(network, build, directory):
-    """Runs frames.c to its crash. Gives the thread, and the return addresses that it printed."""
-    def run_to_crash(variant, linking, *arguments, is_wiped=False, flags=(), methods=None):
-        place = directory / str(len(list(directory.iterdir())))
-        root = variant.make_root(place, is_wiped)
+def install(build, directory):
+    numbers = itertools.count()
+
+    def install_frames(name, linking, *flags, is_wiped=False):
+        variant = VARIANTS[name]
+        root = variant.make_root(directory / str(next(numbers)), is_wiped)
         built = build("unwind/frames.c", *variant.flags, *flags,
                       *["-static"] * (linking == "static"), compiler=variant.compiler)
-        program = (wipe if is_wiped else shutil.copy)(built, place / "frames")
-        guest = network.qemu(place / "socket", *variant.command(root, program, *arguments))
-        stacks = json.loads(run(*network.prefix, STACKD, "dump", "--json", "--continue", "--remote",
-                                f"unix:{place}/socket", "--sysroot", root))["processes"][0]
-        assert stacks["arch"] == variant.arch
-        (thread,) = stacks["threads"]
-        printed = [] if arguments else guest.read_line().split()
+        program = Path((wipe if is_wiped else shutil.copy)(built, root / "frames"))
+        return Guest(root, program, variant.command(root, program))
+
+    return install_frames
+
+
+@pytest.fixture
+def crash(network, client):
+    """Runs a guest to its crash. Gives the thread, and the return addresses that it printed."""
+    def run_to_crash(guest, *arguments, **options):
+        running = network.qemu(guest.root / "socket", *guest.command, *arguments)
+        target = client.call("attach", remote=f"unix:{guest.root}/socket",
+                             sysroot=str(guest.root))["target"]
+        client.call("resume", target=target)
+        assert client.call("wait", target=target)["signal"] == "SIGSEGV"
+        (thread,) = client.call("stacks", target=target, **options)["threads"]
+        client.call("detach", target=target)
+        printed = [] if arguments else running.read_line().split()
         return thread, [int(word, 16) & ~1 for word in printed]
 
     return run_to_crash
 
 
-def own(thread):
-    return [name for name in functions(thread) if name in OWN_FUNCTIONS]
+def gdb_top_frames(guest, core):
+    output = run(*gdb_batch("-ex", "set backtrace limit 5", "-ex", "frame apply all -q p/x $pc",
+                            guest.program, core, gdb="gdb-multiarch"))
+    return [int(word, 16) for word in re.findall(r"^\$\d+ = (\w+)", output, re.MULTILINE)]
+
+
+def methods_of(frames):
+    return {frame["method"] for frame in frames}
 
 
 def assert_is_whole(thread, truth):
@@ -49,25 +81,80 @@ def assert_is_whole(thread, truth):
 
 @LINKINGS
 @pytest.mark.parametrize("name", VARIANTS)
-def test_the_stack_is_exact_with_tables_and_without(crash, name, linking):
-    thread, truth = crash(VARIANTS[name], linking)
+def test_the_stack_is_exact_with_tables_and_without(install, crash, name, linking):
+    thread, truth = crash(install(name, linking))
     assert_is_whole(thread, truth)
-    assert own(thread) == OWN_FUNCTIONS
-    table_method = "ehabi" if name.endswith("ehabi") else "cfi"
-    assert {frame["method"] for frame in thread["frames"]
-            if frame.get("function") in ("dynamic", "large", "main")} <= {
-        table_method, *["frameChain"] * name.startswith("sparc")}
+    assert [name for name in functions(thread) if name in OWN_FUNCTIONS] == OWN_FUNCTIONS
+    assert methods_of(frame for frame in thread["frames"] if frame.get("function") == "main") == {
+        "ehabi" if name.endswith("ehabi") else "cfi"}
 
-    bare, truth = crash(VARIANTS[name], linking, is_wiped=True)
+    bare, truth = crash(install(name, linking, is_wiped=True))
     assert_is_whole(bare, truth)
     assert addresses(bare) == addresses(thread)
-    assert {frame["method"] for frame in bare["frames"][1:]} <= {"signal", "analysis", "frameChain"}
+    assert methods_of(bare["frames"][1:]) <= {"signal", "analysis", "frameChain"}
+
+
+@pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name not in ("thumb", "alpha")])
+def test_the_frame_chain_alone_leads_to_the_handler(install, crash, name):
+    guest = install(name, "static", "-fno-omit-frame-pointer", is_wiped=True)
+    thread, truth = crash(guest, methods=["frameChain"])
+    assert addresses(thread)[1:5] == truth[:4]
+    assert methods_of(thread["frames"][1:]) == {"frameChain"}
+
+
+@pytest.mark.parametrize("name", ["aarch64", "arm", "thumb", "riscv64", "ppc", "ppc64", "ppc64le"])
+def test_the_scan_alone_invents_nothing(install, crash, name):
+    whole, _ = crash(install(name, "static"))
+    thread, _ = crash(install(name, "static", is_wiped=True), methods=["scan"])
+    assert len(thread["frames"]) > 2 and set(addresses(thread)) <= set(addresses(whole))
 
 
 @pytest.mark.parametrize("name", ["sparc", "sparc64"])
 @pytest.mark.parametrize("is_wiped", [False, True])
-def test_windows_that_are_not_flushed_end_the_stack(crash, name, is_wiped):
-    thread, _ = crash(VARIANTS[name], "static", "unflushed", is_wiped=is_wiped)
+def test_windows_that_are_not_flushed_end_the_stack(install, crash, name, is_wiped):
+    thread, _ = crash(install(name, "static", is_wiped=is_wiped), "unflushed")
     assert thread["end"] == {"reason": "unflushed"}
     assert len(thread["frames"]) == 2
     assert is_wiped or functions(thread) == OWN_FUNCTIONS[:2]
+
+
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_every_instruction_gives_the_shadow_stack(client, network, directory, name):
+    count, wrong = step_through(client, network, directory / "root", VARIANTS[name], "-static",
+                                is_wiped=True, limit=500)
+    assert (count, wrong) == (500, [])
+
+
+@pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name != "arm"])
+def test_analysis_agrees_with_the_tables_of_glibc(directory, name):
+    counts = judge(VARIANTS[name].libc, directory, 1 if name in ("thumb", "sparc", "sparc64") else 8)
+    assert sum(counts["calls"].values()) > 400
+    assert share(counts["calls"], "right") >= 99
+    assert share(counts["registers"], "wrong") <= 0.1
+
+
+@LINKINGS
+@pytest.mark.parametrize("name", ["aarch64", "aarch64-signed", "arm", "thumb", "ppc", "ppc64",
+                                  "ppc64le"])
+def test_qemus_core_gives_the_live_stack(install, crash, start, name, linking):
+    guest = install(name, linking)
+    live, _ = crash(guest)
+    start(*dumping(*guest.command, memory_filter=0), ready=None, cwd=guest.root).process.wait(60)
+    (core,) = guest.root.glob("qemu_frames_*.core")
+    (dead,) = dump_core(core, "--sysroot", guest.root)["threads"]
+    assert (addresses(dead), functions(dead)) == (addresses(live), functions(live))
+    assert (dead["end"], dead["signal"]) == (live["end"], "SIGSEGV")
+    if linking == "static" and "signed" not in name:  # gdb gets no further than the trampoline.
+        assert addresses(dead)[:5] == gdb_top_frames(guest, core)
+
+
+def test_gdbs_core_stands_in_where_qemu_writes_none(install, crash, network):
+    guest = install("riscv64", "static")
+    live, _ = crash(guest)
+    network.qemu(guest.root / "again", *guest.command)
+    core = guest.root / "core"
+    run(*gdb_batch("-ex", f"target remote {guest.root}/again", "-ex",
+                   "handle SIGUSR1 SIGUSR2 nostop", "-ex", "continue", "-ex", f"gcore {core}",
+                   guest.program, gdb="gdb-multiarch"))
+    (dead,) = dump_core(core, "--executable", guest.program)["threads"]
+    assert addresses(dead) == addresses(live)[:5]  # It leaves out the trampoline's page.

@@ -79,6 +79,7 @@ def test_another_build_is_named_and_not_used(build, installed, flags, cause):
     assert f"Warning: {stacks['warnings'][0]}\n" in run(STACKD, "dump", "--core", core)
     first = stacks["threads"][0]
     assert functions(first)[:2] == CRASH[:2] and "relay" not in functions(first)
+    assert first["frames"][2]["module"] == "relay.so"
     assert {frame["pc"] for frame in first["frames"]} \
         <= {frame["pc"] for frame in whole["threads"][0]["frames"]}
     assert stacks["threads"][1:] == whole["threads"][1:]

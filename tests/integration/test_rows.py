@@ -64,6 +64,37 @@ def test_rows_found_through_our_own_index_equal_readelfs(build, flags):
     assert count_equal_rows(build("calls.c", *flags)) > 20
 
 
+def ehabi_row(operations):
+    """What readelf's account of an entry comes to."""
+    base, depth, saved = 13, 0, {}
+    for text in re.findall(r"^  0x.*? +((?:vsp|pop) .*)", operations, re.MULTILINE):
+        if moved := re.fullmatch(r"vsp = vsp (. \d+)", text):
+            depth += int(moved[1].replace(" ", ""))
+        elif text.startswith("vsp = r"):
+            base, depth = int(text.removeprefix("vsp = r")), 0
+        elif doubles := re.findall(r"D(\d+)", text):
+            depth += 8 * (int(doubles[-1]) - int(doubles[0]) + 1)
+        else:
+            for column in re.findall(r"r(\d+)", text):
+                saved[int(column)], depth = depth, depth + 4
+    rules = [f"{column}=c{saved[column] - depth:+}" for column in sorted(saved)]
+    return " ".join([f"r{base}{depth:+}", *rules])
+
+
+@pytest.mark.parametrize("library", ["libc.so.6", "libstdc++.so.6"])
+def test_every_ehabi_entry_equals_readelfs(library):
+    path = f"/usr/arm-linux-gnueabihf/lib/{library}"
+    entries = re.findall(r"^0x(\w+)[^:]*: (.*(?:\n .*)*)", run("readelf", "-u", path), re.MULTILINE)
+    found = run(BUILD / "tests" / "print_rows", path,
+                input="".join(f"{address}\n" for address, _ in entries)).splitlines()
+    # Without symbols, readelf does not know a personality routine, and shows no operations.
+    pairs = [(ours, "" if "cantunwind" in text else ehabi_row(text))
+             for (_, text), ours in zip(entries, found, strict=True)
+             if "Personality routine" not in text or "  0x" in text]
+    assert len(pairs) > 500 and [pair for pair in pairs if pair[0] != pair[1]] == []
+    assert all(ours for (_, text), ours in zip(entries, found) if "cantunwind" not in text)
+
+
 def test_explain_gives_the_rule_at_an_address(build, client):
     path = build("calls.c")
     entry = symbol_address(path, "middle")

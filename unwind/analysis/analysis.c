@@ -5,6 +5,7 @@
 #include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"
 #include "unwind/analysis/forward.h"
+#include "unwind/analysis/function_map.h"
 
 enum {
     MAX_ENTRY_POINT_SIZE = 512
@@ -52,6 +53,18 @@ static bool is_entry_point(const struct code *code, uint64_t address) {
     return false;
 }
 
+/* The head of a PLT saves the link register and jumps to the loader, which is thus no tail call. */
+static bool analyse_plt_head(struct analysis *analysis, const struct code *code, uint64_t address) {
+    const struct elf_image *image = code_image(code);
+    const struct elf_section *section =
+        image && arch_has_link_register(code->arch) ? elf_image_code_section(image, address) : NULL;
+    struct layout layout;
+    if (section && strcmp(section->name, ".plt") == 0 &&
+        function_map_find(function_map_of(code, section->elf_address), address, &layout))
+        add(analysis, code, address, &layout, TRUST_CERTAIN);
+    return analysis->count > 0;
+}
+
 static void analyse(struct analysis *analysis, const struct code *code, uint64_t address) {
     /* When the two disagree, forward goes first if its doubt is below this. */
     static const unsigned doubt_limits[] = {[ENTRY_NOT_FOUND] = UINT_MAX,
@@ -94,7 +107,7 @@ const struct analysis *analysis_of(const struct code *code, uint64_t address) {
     if (known)
         return known;
     struct analysis analysis = {.is_outermost = is_entry_point(code, address)};
-    if (!analysis.is_outermost)
+    if (!analysis.is_outermost && !analyse_plt_head(&analysis, code, address))
         analyse(&analysis, code, address);
     return code_remember(code, NOTE_ANALYSIS, address, &analysis, sizeof analysis);
 }

@@ -59,13 +59,15 @@ static bool accept_past_damage(struct scan *scan, struct frame_state *caller) {
 
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
+    /* With neither sp nor a frame record to go on from, a trial would be more scanning. */
+    bool needs_layout = walker->arch->frame_chain.kind == CHAIN_NONE;
     if (scan->is_link_lost || (scan->is_slot_damaged && scan->is_slot_certain))
-        return accept_past_damage(scan, caller);
+        return !needs_layout && accept_past_damage(scan, caller);
     struct layout layout;
     enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
     bool is_laid_out = fit == FIT_YES && apply_layout(scan, &layout, caller);
-    if (is_laid_out && caller->frame.method == METHOD_ANALYSIS)
-        return true;
+    if (needs_layout || (is_laid_out && caller->frame.method == METHOD_ANALYSIS))
+        return is_laid_out && caller->registers.known & SLOT_BIT(walker->arch->sp_slot);
     if (!is_laid_out && scan->is_slot_damaged)
         return accept_past_damage(scan, caller);
     if (!is_laid_out && fit == FIT_YES)
