@@ -47,6 +47,18 @@ def faults(directory):
             for fault in case}
 
 
+def test_a_test_that_catches_the_interruption_still_fails(session, directory):
+    status, _ = session("""
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_swallows(grandchild):
+    try:
+        grandchild.wait()
+    except BaseException:
+        pass
+""")
+    assert status == 1 and "waits in wait4" in faults(directory)["test_swallows"]
+
+
 def test_a_test_that_waits_for_a_child_fails_and_the_run_goes_on(session, directory):
     status, output = session("""
 @pytest.mark.stackd_timeout(600)

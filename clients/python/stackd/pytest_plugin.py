@@ -163,7 +163,10 @@ class Timer:
         """The stacks join the failure itself, so that they reach a JUnit file too."""
         report = (yield).get_result()
         if stacks := self.take_report(item.nodeid):
-            if hasattr(report.longrepr, "addsection"):
+            if report.passed:  # It has caught the interruption, as a bare `except` does.
+                report.outcome = "failed"
+                report.longrepr = f"{item.nodeid} ran past its limit\n\n{stacks}"
+            elif hasattr(report.longrepr, "addsection"):
                 report.longrepr.addsection("native stacks", stacks)
             else:
                 report.sections.append(("native stacks", stacks))
