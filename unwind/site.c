@@ -106,7 +106,8 @@ static void describe_return(struct site *site, const struct code *code, uint64_t
      * A core's module may have no code to look at. */
     site->may_be_returned_to =
         site->follows_call || site->base != BASE_NONE || is_sigreturn(arch, site->syscall.number) ||
-        (site->table_row && site->table_row->signal_frame) || !code_image(code) || code_is_go(code) || code_view(code, address - 1).size == 0;
+        (site->table_row && site->table_row->signal_frame) || !code_image(code) ||
+        code_is_go(code) || code_view(code, address - 1).size == 0;
 }
 
 const struct site *site_of(const struct code *code, uint64_t address, bool is_return_address) {

@@ -143,9 +143,8 @@ static void check_function(struct oracle *oracle, struct module *tables, uint64_
         if (truth && !is_call &&
             (truth->source == CFI_SOURCE_EHABI || oracle->walker.arch->window.count))
             continue;
-        /* Assembly may fail to say where it has put the link register that its call overwrites. */
-        if (truth && is_call && !cfi_row_rule(truth, truth->return_column) &&
-            truth->source != CFI_SOURCE_EHABI && oracle->walker.arch->window.count)
+        /* Some tables leave the return address in the link register that a call overwrites. */
+        if (truth && is_call && !cfi_row_rule(truth, truth->return_column))
             continue;
         struct registers expected;
         if (!truth || truth->signal_frame || !evaluate(oracle, truth, address, &expected))

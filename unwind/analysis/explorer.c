@@ -3,7 +3,8 @@
 #include "unwind/analysis/callee.h"
 
 enum {
-    MAX_PADDING = 64
+    MAX_PADDING = 64,
+    MAX_PIECE_LENGTH = 48,
 };
 
 /* The queue is a binary heap, lowest rank first. */
@@ -124,12 +125,24 @@ static void branch(struct explorer *explorer, struct path *path) {
         machine_move_sp_to(&path->machine, instruction->probe_limit_slot);
 }
 
+static void run_shared_piece(const struct code *code, struct machine *machine, uint64_t address) {
+    struct instruction next;
+    for (int count = 0; count < MAX_PIECE_LENGTH && code_decode(code, address, &next); count++) {
+        if (next.flow != FLOW_NEXT && !(next.flow == FLOW_JUMP && next.target))
+            return;
+        machine_run(machine, &next);
+        address = next.flow == FLOW_JUMP ? next.target : address + next.size;
+    }
+}
+
 /* Runs the current instruction. Returns the path if it goes straight on. */
 static struct path *run(struct explorer *explorer, struct path *path) {
     const struct instruction *instruction = &explorer->instruction;
     if (instruction->skip_target)
         fork_path(explorer, path, instruction->skip_target);
     machine_run(&path->machine, instruction);
+    if (instruction->runs_in_frame)
+        run_shared_piece(explorer->code, &path->machine, instruction->target);
     if (instruction->flow == FLOW_CALL && !instruction->is_helper_call) {
         path->is_at_call = true;
         enqueue(explorer, path, DOUBT_KNOWN_CALL);
@@ -197,12 +210,12 @@ static bool follows_epilogue(const struct code *code, uint64_t end) {
         for (const struct effect *effect = instruction.effects;
              effect < instruction.effects + instruction.effect_count; effect++) {
             if (effect->kind != EFFECT_SET || effect->slot != arch->sp_slot ||
-                effect->index_sign < 0)
+                effect->index_scale < 0)
                 continue;
             rise += effect->offset;
             const struct effect *first = instruction.effects;
             has_restored =
-                effect->base != arch->sp_slot || effect->index_sign > 0 ||
+                effect->base != arch->sp_slot || effect->index_scale > 0 ||
                 (has_restored && effect->offset > 0) ||
                 (first->kind == EFFECT_LOAD && (arch->preserved_slots & SLOT_BIT(first->slot)));
         }

@@ -67,6 +67,18 @@ static void note_body(struct builder *builder, const struct arch *arch,
     builder->has_body_from_switch = is_switch;
 }
 
+/* A call's layout is for while it lasts, and a helper's may have used the link register. */
+static void find_layout(struct layout *layout, const struct explorer *explorer) {
+    const struct machine *machine = &explorer->path->machine;
+    struct machine in_call;
+    if (explorer->instruction.runs_in_frame) {
+        in_call = *machine;
+        machine_run(&in_call, &explorer->instruction);
+        machine = &in_call;
+    }
+    layout_since_entry(layout, machine);
+}
+
 static void explore(struct builder *builder, const struct code *code, uint64_t entry_address) {
     struct function_map *map = &builder->map;
     struct value entry_sp = value_initial(code->arch->sp_slot);
@@ -77,7 +89,7 @@ static void explore(struct builder *builder, const struct code *code, uint64_t e
         const struct instruction *instruction = &explorer.instruction;
         struct value sp = machine_sp(&explorer.path->machine);
         struct layout layout;
-        layout_since_entry(&layout, &explorer.path->machine);
+        find_layout(&layout, &explorer);
         add_span(builder, instruction, &layout);
         note_body(builder, code->arch, instruction, &layout);
         map->has_dynamic_sp |= !values_related(sp, entry_sp);

@@ -21,13 +21,13 @@ static struct value sum(const struct machine *machine, int base, int64_t offset)
 }
 
 static struct value operand_of(const struct machine *machine, const struct effect *effect) {
-    if (effect->index_sign == 0)
+    if (effect->index_scale == 0)
         return sum(machine, effect->base, effect->offset);
     struct value index = sum(machine, effect->index, 0);
     if (index.kind == VALUE_CONSTANT)
-        return sum(machine, effect->base, effect->offset + index.offset * effect->index_sign);
+        return sum(machine, effect->base, effect->offset + index.offset * effect->index_scale);
     struct value base = sum(machine, effect->base, effect->offset);
-    return base.kind == VALUE_CONSTANT && effect->index_sign > 0
+    return base.kind == VALUE_CONSTANT && effect->index_scale == 1
                ? sum(machine, effect->index, base.offset)
                : unknown;
 }

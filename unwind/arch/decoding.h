@@ -87,11 +87,10 @@ static inline void emit_pair(struct instruction *out, bool is_load, int first, i
         emit_move(out, is_load, first, base, offset);
 }
 
-/* `sign` is 1 or -1. */
 static inline void emit_indexed(struct instruction *out, int kind, int slot, int base, int index,
-                                int sign) {
+                                int scale) {
     emit(out, (struct effect){kind, (int16_t)slot, (int16_t)base, .index = (int16_t)index,
-                              .index_sign = (int8_t)sign});
+                              .index_scale = (int8_t)scale});
 }
 
 static inline void clobber(struct instruction *out, int slot) {

@@ -12,7 +12,7 @@ enum {
     MAX_INSTRUCTION_SIZE = 16,
 };
 
-/* The operand is base + offset + index * index_sign. A `base` of NO_SLOT stands for zero. */
+/* The operand is base + offset + index * index_scale. A `base` of NO_SLOT stands for zero. */
 struct effect {
     enum __attribute__((packed)) {
         EFFECT_SET,       /* slot = the operand */
@@ -26,7 +26,7 @@ struct effect {
     int16_t base;
     int64_t offset;
     int16_t index;
-    int8_t index_sign;
+    int8_t index_scale;
     uint32_t slots;
 };
 
@@ -65,6 +65,7 @@ struct instruction {
     bool ends_probe_loop;
     int probe_limit_slot;
     bool is_helper_call; /* It returns, and does nothing but the effects above. */
+    bool runs_in_frame;  /* Such a call to a shared piece of prologue, whose effects count too. */
 };
 
 /* A call that was found from its end may have been taken without its prefixes. */

@@ -2,12 +2,15 @@
 
 enum {
     NOP = 0x60000000,
+    RETURN = 0x4e800020,
     SPECIAL_LR = 0x100, /* With the halves of the number swapped, as instructions have them. */
     SPECIAL_CTR = 0x120,
     MAX_TABLE_SIZE = 4096,
     MAX_CASE_DISTANCE = 1 << 20,
     TRACEBACK_SIZE = 12,
 };
+
+#define SAVE_LINK 0xf8010010 /* std r0, 16(r1) */
 
 struct decoding {
     const struct arch *arch;
@@ -36,6 +39,19 @@ static bool is_conditional(const struct decoding *decoding) {
     return (decoding->first & 0x14) != 0x14;
 }
 
+/* Small code calls a routine to save or restore the registers from one up to the last, and maybe
+ * the link register too. No function does so little. */
+static bool is_save_routine(const struct decoding *decoding, uint64_t address) {
+    uint32_t first = peek_word(decoding->arch, decoding->viewer, address);
+    uint64_t last = address + (uint64_t)(31 - bits(first, 25, 21)) * 4;
+    if (bits(first, 31, 26) < 32 || bits(first, 25, 21) < 14 || signed_bits(first, 15, 0) >= 0)
+        return false;
+    uint32_t after = peek_word(decoding->arch, decoding->viewer, last + 4);
+    return peek_word(decoding->arch, decoding->viewer, last) >> 16 == (first >> 16 | 31 << 5) &&
+           (after == RETURN || (after == SAVE_LINK &&
+                                peek_word(decoding->arch, decoding->viewer, last + 8) == RETURN));
+}
+
 static void decode_branch(const struct decoding *decoding, int64_t distance, bool has_condition) {
     struct instruction *out = decoding->out;
     uint64_t target = (bit(decoding->word, 1) ? 0 : out->address) + distance;
@@ -48,6 +64,10 @@ static void decode_branch(const struct decoding *decoding, int64_t distance, boo
     }
     go_to(out, links ? FLOW_CALL : has_condition ? FLOW_BRANCH : FLOW_JUMP, target);
     out->skip_target = links && has_condition ? out->address + 4 : 0;
+    if (links && is_save_routine(decoding, target)) {
+        out->is_helper_call = out->runs_in_frame = true;
+        clobber(out, PPC_LR);
+    }
     uint32_t before = has_condition ? word_near(decoding, -4) : 0;
     if (is_extended(before, 0) && bits(before, 20, 16) == PPC_SP)
         end_probe_loop(out, bits(before, 15, 11));

@@ -35,8 +35,8 @@ static int slot_of(int number) {
 static void link_and_go(struct instruction *out, int link, uint64_t target) {
     go_to(out, link == RV_RA || link == RV_T0 ? FLOW_CALL : FLOW_JUMP, target);
     if (link == RV_T0) {
-        out->is_helper_call = true;
-        clobber(out, RV_SP);
+        out->is_helper_call = out->runs_in_frame = true;
+        clobber(out, RV_T0);
     }
 }
 
@@ -164,7 +164,9 @@ static void decode_quadrant_2(const struct arch *arch, uint32_t half, struct ins
     int function = bits(half, 15, 13);
     int first = slot_of(bits(half, 11, 7));
     int second = slot_of(bits(half, 6, 2));
-    if (function == 0 || function == 2)
+    if (function == 0 && !bit(half, 12) && bits(half, 6, 2) <= 6) /* A small shift. */
+        emit_indexed(out, EFFECT_SET, first, NO_SLOT, first, 1 << bits(half, 6, 2));
+    else if (function == 0 || function == 2)
         clobber(out, first);
     else if (function == 3)
         emit_move(out, true, first, RV_SP,

@@ -135,7 +135,8 @@ static bool describe_arithmetic(struct decoding *decoding) {
                                              mnemonic == ZYDIS_MNEMONIC_ADD ? amount : -amount});
     }
     return mnemonic == ZYDIS_MNEMONIC_SUB && right != NO_SLOT &&
-           add(decoding, (struct effect){EFFECT_SET, left, left, .index = right, .index_sign = -1});
+           add(decoding,
+               (struct effect){EFFECT_SET, left, left, .index = right, .index_scale = -1});
 }
 
 /* False if all that can be said is which registers it writes. */
@@ -162,7 +163,7 @@ static bool describe_data(struct decoding *decoding) {
     case ZYDIS_MNEMONIC_PUSHAD:
         return move_sp(decoding, -all_size);
     case ZYDIS_MNEMONIC_POPAD:
-        decoding->out->clobbered_slots = ~SLOT_BIT(arch->sp_slot);
+        decoding->out->clobbered_slots = (SLOT_BIT(arch->pc_slot) - 1) & ~SLOT_BIT(arch->sp_slot);
         return move_sp(decoding, all_size);
     case ZYDIS_MNEMONIC_ENTER:
         add(decoding, (struct effect){EFFECT_STORE, arch->fp_slot, arch->sp_slot, -decoding->word});

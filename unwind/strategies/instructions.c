@@ -71,7 +71,7 @@ struct step step_by_analysis(struct walker *walker, const struct frame_state *ca
     bool is_certain = analysis->count > 0 && analysis->candidates[0].trust == TRUST_CERTAIN;
     /* A call through a null or wild pointer has made no frame yet, and nor has a bare jump. */
     if (contest.verdict == VERDICT_WRONG && !callee->frame.is_after_call && !is_certain &&
- !has_stale_link(walker, callee)) {
+        !has_stale_link(walker, callee)) {
         struct cfi_row row;
         analysis_entry_row(walker->arch, &row);
         enter(&contest, (struct candidate){&row, callee->site ? TRUST_GUESS : TRUST_LIKELY});
