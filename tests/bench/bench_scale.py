@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from bench_stacks import request
 from harness import STACKD, Program, Server, addresses, compile_program
-from measure import command, compare, require
+from measure import command, compare, request, require
 from peers import eu_stack
 
 

@@ -5,10 +5,9 @@ import subprocess
 from pathlib import Path
 from typing import Callable
 
-from bench_stacks import request
 from harness import STACKD, Program, Server, addresses, compile_program, dump, oldest_first
 from instants import Score, Stacks, instants, true_stacks, workload
-from measure import command, compare, require
+from measure import command, compare, request, require
 from peers import gdb_command
 from wiping import wipe_with_libraries
 
