@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.19)
 project(stackd VERSION 0.1.0 LANGUAGES C)
 
 option(STACKD_TESTS "Build the unit tests, test tools and benchmark helpers" OFF)
@@ -64,6 +64,8 @@ target_include_directories(cli PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
 add_executable(stackd cli/main.c)
 target_link_libraries(stackd cli)
+
+add_subdirectory(packaging)
 
 if(STACKD_TESTS)
     enable_testing()

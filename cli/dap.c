@@ -6,7 +6,10 @@ int command_dap(int argument_count, char **arguments) {
     g_autofree char *launch = dap_argument_names("launch");
     g_autofree char *doc = g_strdup_printf(
         "Speak the Debug Adapter Protocol on standard input and output, for an editor.\v"
-        "attach takes: %s.\n\nlaunch takes: %s.",
+        "attach takes: %s.\n\nlaunch takes: %s.\n\n"
+        "Examples, as an editor's command for the adapter:\n"
+        "  stackd dap\n"
+        "  ssh HOST stackd dap",
         attach, launch);
     /* With no parser of its own, argp hands the input to the child. */
     const struct argp parser = {.doc = doc,
