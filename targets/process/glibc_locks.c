@@ -175,7 +175,9 @@ bool lock_call_is_plain_sleep(const struct system_call *call) {
 }
 
 struct lock lock_inheriting_at(struct reader *memory, struct data_format format, uint64_t pointer) {
-    const uint64_t addresses[] = {pointer, pointer - kind_offset(format)};
+    /* Of a robust mutex, glibc for ARM keeps only the address of its link in the robust list. */
+    size_t link_offset = format.word_size == 8 ? 32 : 20;
+    const uint64_t addresses[] = {pointer, pointer - kind_offset(format), pointer - link_offset};
     for (size_t i = 0; i < G_N_ELEMENTS(addresses); i++) {
         struct mutex mutex;
         if (read_mutex(memory, format, addresses[i], &mutex) && mutex.kind & MUTEX_INHERITS &&
