@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "cli/server_link.h"
+#include "server/log.h"
 #include "server/secrets.h"
 #include "server/server.h"
 
@@ -12,6 +13,7 @@ enum {
     OPTION_CERTIFICATE,
     OPTION_KEY,
     OPTION_ALLOW_REMOTES,
+    OPTION_LOG_LEVEL,
 };
 
 struct serve_options {
@@ -32,6 +34,16 @@ static void add_address(struct argp_state *state, const char *text) {
     }
     g_array_append_val(options->addresses, address);
     options->uses_tcp |= address.is_tcp;
+}
+
+static void set_log_level(struct argp_state *state, const char *name) {
+    for (enum log_level level = 0; log_level_names[level]; level++) {
+        if (g_ascii_strcasecmp(name, log_level_names[level]) == 0) {
+            log_set_level(level);
+            return;
+        }
+    }
+    argp_error(state, "--log-level is error, warning or info");
 }
 
 static void finish_options(struct argp_state *state, struct serve_options *options) {
@@ -79,6 +91,9 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
     case OPTION_ALLOW_REMOTES:
         options->server.allows_remotes = true;
         return 0;
+    case OPTION_LOG_LEVEL:
+        set_log_level(state, value);
+        return 0;
     case OPTION_TOKEN:
         argp_error(state, NO_TOKEN_ARGUMENT);
         return 0;
@@ -104,6 +119,9 @@ static const struct argp parser = {
         {"tls-key", OPTION_KEY, "FILE", 0, "Its key, if that is in another file"},
         {"allow-remotes", OPTION_ALLOW_REMOTES, NULL, 0,
          "Let clients beyond loopback have this server connect to stubs"},
+        {"log-level", OPTION_LOG_LEVEL, "LEVEL", 0,
+         "error (the default); warning, which logs each refusal; or info, which adds each attach "
+         "and detach"},
         {0},
     },
     parse_option,

@@ -10,10 +10,27 @@ static bool has_nul(const char *text, size_t size) {
     return false;
 }
 
+/* At least one comma or opening bracket comes before each value but the outermost. */
+static bool has_too_many_values(const char *text, size_t size) {
+    if (size < MAX_VALUES)
+        return false;
+    size_t count = 0;
+    bool is_in_string = false;
+    for (size_t i = 0; i < size; i += text[i] == '\\' ? 2 : 1) {
+        is_in_string ^= text[i] == '"';
+        count += !is_in_string && (text[i] == ',' || text[i] == '[' || text[i] == '{');
+    }
+    return count > MAX_VALUES;
+}
+
 cJSON *envelope_parse(struct bytes text, struct error *error) {
     const char *start = (const char *)text.data;
     if (has_nul(start, text.size)) {
         error_format(error, ERROR_PARSE, "a message may not hold the character U+0000");
+        return NULL;
+    }
+    if (has_too_many_values(start, text.size)) {
+        error_format(error, ERROR_LIMIT, "the message is past the limit of %d values", MAX_VALUES);
         return NULL;
     }
     const char *end = start;

@@ -6,7 +6,8 @@
 #include "support/error.h"
 
 enum {
-    MAX_BATCH_SIZE = 1000
+    MAX_BATCH_SIZE = 1000,
+    MAX_VALUES = 2000000, /* Two bytes of text can make eighty of tree. */
 };
 
 /* It points into the parsed message. */

@@ -1,15 +1,23 @@
 #include "server/connection.h"
 
 #include "protocol/framing.h"
+#include "server/descriptors.h"
 #include "server/session.h"
 #include "support/socket.h"
 
 #include <fcntl.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 enum {
+    MAX_CONNECTIONS = 1024,
+    /* Past any of these three, a client is not read from. */
     MAX_OPEN_JOBS = 64,
+    MAX_OPEN_SIZE = 2 * MAX_MESSAGE_SIZE,
     MAX_UNSENT_SIZE = 4 << 20,
+    /* Past this, even the requests that have been read are held back. */
+    MAX_BACKLOG_SIZE = 64 << 20,
+    HANG_UP_CHECK_MS = 200,
     KERNEL_BUFFER_SIZE = 1 << 20, /* Most replies then go out in one write. */
     READ_SIZE = 64 << 10,
     MAX_SILENCE_MS = 120000,
@@ -28,6 +36,9 @@ struct connection {
     uv_pipe_t streams[2];
     size_t stream_count; /* The first is read, and the last written. */
     size_t write_count;
+    size_t running_count;
+    GQueue held_jobs;
+    bool is_admitted;
     bool is_reading;
     bool is_client_gone;
     bool is_closing;
@@ -128,14 +139,40 @@ static void evict_visitor(void *connection, const struct error *why) {
     connection_abort(connection);
 }
 
-static void finish_job(void *connection, void *job) {
+static void finish_wait(void *connection, void *job) {
     session_finish_job(job);
     advance(connection);
 }
 
+static void finish_job(void *connection, void *job) {
+    ((struct connection *)connection)->running_count--;
+    finish_wait(connection, job);
+}
+
+static void hand_to_workers(struct connection *connection, struct job *job) {
+    connection->running_count++;
+    workers_start(connection->host->workers, job, finish_job, connection);
+}
+
+/* A short request can have a huge reply, and a batch can ask for a thousand at once. */
+static void start_held_jobs(struct connection *connection) {
+    while (connection->held_jobs.head &&
+           (connection->is_client_gone ||
+            (connection->running_count < MAX_OPEN_JOBS &&
+             uv_stream_get_write_queue_size(output_of(connection)) < MAX_BACKLOG_SIZE)))
+        hand_to_workers(connection, g_queue_pop_head(&connection->held_jobs));
+}
+
 static void start_job(struct session_host *host, struct job *job) {
     struct connection *connection = (struct connection *)host;
-    workers_start(connection->host->workers, job, finish_job, connection);
+    if (job_is_waiting(job)) {
+        waiting_room_enter(connection->host->waiting_room, job, finish_wait, connection);
+    } else if (!job->message) {
+        hand_to_workers(connection, job); /* It lets a target go. */
+    } else {
+        g_queue_push_tail(&connection->held_jobs, job);
+        start_held_jobs(connection);
+    }
 }
 
 static void lend_buffer(uv_handle_t *handle, size_t suggested_size, uv_buf_t *buffer) {
@@ -187,6 +224,7 @@ static void on_stream_closed(uv_handle_t *stream) {
         return;
     struct connection_host *host = connection->host;
     g_queue_unlink(&host->connections, &connection->link);
+    host->admitted_count -= connection->is_admitted;
     session_destroy(connection->session);
     framer_deinit(&connection->framer);
     g_clear_pointer(&connection->tls, tls_destroy);
@@ -195,8 +233,22 @@ static void on_stream_closed(uv_handle_t *stream) {
 }
 
 static bool has_room(struct connection *connection) {
-    return !connection->is_client_gone && session_busy_count(connection->session) < MAX_OPEN_JOBS &&
+    size_t busy_count = session_busy_count(connection->session);
+    return !connection->is_client_gone && busy_count < MAX_OPEN_JOBS &&
+           (busy_count == 0 || session_open_size(connection->session) < MAX_OPEN_SIZE) &&
            uv_stream_get_write_queue_size(output_of(connection)) < MAX_UNSENT_SIZE;
+}
+
+bool connection_host_has_room(const struct connection_host *host, struct error *error) {
+    if (host->admitted_count >= MAX_CONNECTIONS)
+        return FAIL(error, ERROR_LIMIT, "the server is at its limit of %d connections",
+                    MAX_CONNECTIONS);
+    return descriptors_check(host->service->descriptor_limit, error);
+}
+
+static void admit(struct connection *connection) {
+    connection->is_admitted = true;
+    connection->host->admitted_count++;
 }
 
 static void take_greeting(struct connection *connection) {
@@ -213,8 +265,11 @@ static void take_greeting(struct connection *connection) {
     } else if ((refusal = gate_refusal(connection->entrance->gate, text))) {
         send_response(&connection->session_host, refusal);
         connection->framer.is_broken = true;
+    } else if (!connection_host_has_room(connection->host, &error)) {
+        turn_away(connection, &error);
     } else {
         g_clear_pointer(&connection->visitor, visitor_destroy);
+        admit(connection);
         session_receive(connection->session, text);
     }
 }
@@ -239,12 +294,37 @@ static bool take_messages(struct connection *connection) {
     return false;
 }
 
+static bool has_hung_up(struct connection *connection) {
+    struct pollfd output = {-1};
+    uv_fileno((uv_handle_t *)output_of(connection), &output.fd);
+    return poll(&output, 1, 0) > 0;
+}
+
+/* Reading is what tells that a client has gone, and its pauses must not outlast it. */
+static void check_for_hang_ups(uv_timer_t *timer) {
+    struct connection_host *host = timer->data;
+    bool has_unheard = false;
+    for (GList *item = host->connections.head; item; item = item->next) {
+        struct connection *connection = item->data;
+        if (connection->is_reading || connection->is_client_gone || connection->is_closing)
+            continue;
+        has_unheard = true;
+        if (has_hung_up(connection))
+            connection_abort(connection);
+    }
+    if (!has_unheard)
+        uv_timer_stop(timer);
+}
+
 static void set_reading(struct connection *connection, bool should_read) {
     if (should_read && !connection->is_reading)
         connection->is_client_gone = uv_read_start(input_of(connection), lend_buffer, on_read) != 0;
     else if (!should_read && connection->is_reading)
         uv_read_stop(input_of(connection));
     connection->is_reading = should_read;
+    uv_timer_t *check = &connection->host->hang_up_check;
+    if (!should_read && !uv_is_active((uv_handle_t *)check))
+        uv_timer_start(check, check_for_hang_ups, HANG_UP_CHECK_MS, HANG_UP_CHECK_MS);
 }
 
 /* Called after every event, to do whatever has become possible. */
@@ -254,9 +334,12 @@ static void advance(struct connection *connection) {
     bool is_drained = take_messages(connection);
     bool has_ended = is_drained && (connection->framer.is_at_end || connection->framer.is_broken);
     set_reading(connection, is_drained && !has_ended);
-    if (!has_ended && !connection->is_client_gone)
+    bool is_over = has_ended || connection->is_client_gone;
+    if (is_over)
+        session_close(connection->session, connection->is_client_gone);
+    start_held_jobs(connection);
+    if (!is_over)
         return;
-    session_close(connection->session, connection->is_client_gone);
     if (session_job_count(connection->session) == 0)
         finish_output(connection);
     if (session_job_count(connection->session) > 0 ||
@@ -301,6 +384,8 @@ void connection_open(struct connection_host *host, int input, int output,
         connection->is_client_gone |=
             uv_pipe_open(&connection->streams[i], i ? output : input) != 0;
     }
+    if (!entrance)
+        admit(connection);
     int size = KERNEL_BUFFER_SIZE;
     if (entrance)
         start_visit(connection, input, entrance);

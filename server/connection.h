@@ -4,18 +4,24 @@
 
 #include "server/gate.h"
 #include "server/service.h"
-#include "server/workers.h"
+#include "server/waiting_room.h"
 
 /* What connections need from their server. */
 struct connection_host {
     uv_loop_t *loop;
     struct service *service;
     struct workers *workers;
+    struct waiting_room *waiting_room;
+    uv_timer_t hang_up_check;
     GQueue connections;
+    size_t admitted_count; /* Those of them that have given a token, or need none. */
     void (*on_closed)(struct connection_host *host);
 };
 
 struct connection;
+
+/* Fails if there is no room for another client. */
+bool connection_host_has_room(const struct connection_host *host, struct error *error);
 
 /* Takes over the descriptors, which are sockets or pipes and may be one and the same.
  * `entrance` is NULL unless the client came over TCP. */

@@ -132,16 +132,19 @@ bool function_search_look(struct function_search *search, const struct subject *
     return search->found || search->has_failed || search->is_last;
 }
 
-void function_search_rest(struct function_search *search, struct run_monitor *monitor,
-                          uint64_t mark) {
+int64_t function_search_plan_rest(struct function_search *search) {
     int64_t longest = search->has_stopped_threads ? MAX_REST_AFTER_STOPS_US : MAX_REST_US;
     search->rest_us = MIN(2 * search->rest_us, longest);
     /* The first look is slow for another reason: it reads the debug files. */
     int64_t rest =
         MAX(search->rest_us, search->rest_us < longest ? 0 : RESTS_PER_LOOK * search->look_us);
+    return MIN(g_get_monotonic_time() + rest, search->deadline);
+}
+
+void function_search_rest(struct function_search *search, struct run_monitor *monitor,
+                          uint64_t mark, int64_t until) {
     struct run_status status;
     struct error error;
-    int64_t until = MIN(g_get_monotonic_time() + rest, search->deadline);
     search->is_last =
         !run_monitor_wait(monitor, mark, until, &status, &error) || status.state != THREAD_RUNNING;
 }

@@ -14,9 +14,12 @@ void function_search_destroy(struct function_search *search);
 /* True if the search is over: it has found the function, or failed, or had its last look. */
 bool function_search_look(struct function_search *search, const struct subject *subject);
 
+/* When the rest after this look is to end. */
+int64_t function_search_plan_rest(struct function_search *search);
+
 /* Returns early if the target ceases to run, and the next look is then the last. */
 void function_search_rest(struct function_search *search, struct run_monitor *monitor,
-                          uint64_t mark);
+                          uint64_t mark, int64_t until);
 
 /* Appends the result if the function was found, and otherwise nothing. False if a look failed. */
 bool function_search_report(const struct function_search *search, GString *out,

@@ -1,6 +1,7 @@
 #include "server/gate.h"
 
 #include "protocol/parameters.h"
+#include "server/log.h"
 #include "server/peer.h"
 #include "server/secrets.h"
 
@@ -104,6 +105,7 @@ GString *gate_refusal(const struct gate *gate, struct bytes message) {
     g_autoptr(cJSON) tree = is_small ? envelope_parse(message, &error) : NULL;
     if (is_small && check_greeting(gate, tree, &request, &error))
         return NULL;
+    log_refusal(0, "a connection", &error);
     GString *response = g_string_new(NULL);
     envelope_append_error(response, request.id, &error);
     return response;

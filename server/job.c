@@ -1,5 +1,7 @@
 #include "server/job.h"
 
+#include "server/descriptors.h"
+#include "server/log.h"
 #include "server/run_events.h"
 
 bool job_refuse_handle(int handle, struct error *error) {
@@ -12,14 +14,37 @@ bool job_refuse_handle(int handle, struct error *error) {
 
 void job_fail(struct job *job, const struct error *error) {
     job->has_failed = true;
+    log_refusal(job->client, job->request.method ? job->request.method : "a request", error);
     envelope_append_error(g_string_truncate(job->response, 0), job->request.id, error);
 }
 
 static void close_subject(struct job *job) {
     struct lane *lane = job->lane;
-    if (lane->subject.target && lane->handle)
+    if (lane->subject.target && lane->handle) {
         job->service->target_count--;
+        log_line(LOG_LEVEL_INFO, job->client, "detached target %d", lane->handle);
+    }
     subject_close(&lane->subject);
+}
+
+static void log_opening(const struct job *job) {
+    const struct lane *lane = job->lane;
+    const struct target *target = lane->subject.target;
+    const char *place = json_string(job->request.parameters, "remote");
+    place = place ? place : json_string(job->request.parameters, "core");
+    char handle[32];
+    g_snprintf(handle, sizeof handle, "attached target %d to", lane->handle);
+    if (target->pid || place)
+        log_line(LOG_LEVEL_INFO, job->client, "%s pid %d (%s)%s%s",
+                 lane->handle ? handle : "opened", target->pid, target->name, place ? " at " : "",
+                 place ? place : "");
+}
+
+/* What lets a process go is never refused. */
+static bool check_descriptors(const struct job *job, struct error *error) {
+    int limit = job->service->descriptor_limit;
+    return limit == 0 || job->method->role == METHOD_CLOSES_SUBJECT ||
+           job->method->run == run_resume || descriptors_check(limit, error);
 }
 
 static bool check_subject(struct job *job, struct method_call *call, struct error *error) {
@@ -35,6 +60,8 @@ static bool check_subject(struct job *job, struct method_call *call, struct erro
 
 static bool reach_subject(struct job *job, struct method_call *call, struct error *error) {
     struct lane *lane = job->lane;
+    if (!check_descriptors(job, error))
+        return false;
     if (check_subject(job, call, error))
         return true;
     /* A one-off question is about whatever has that pid or path now. */
@@ -45,12 +72,15 @@ static bool reach_subject(struct job *job, struct method_call *call, struct erro
                       job->is_unwanted, error))
         return false;
     job->service->target_count += lane->handle != 0;
+    log_opening(job);
     return check_subject(job, call, error);
 }
 
 static void answer(struct job *job) {
-    struct method_call call = {job->service,      job->request.parameters, .monitor = job->monitor,
-                               .mark = job->mark, .search = job->search,   .out = job->response};
+    struct method_call call = {
+        job->service,        job->request.parameters,    .monitor = job->monitor,
+        .mark = job->mark,   .deadline = job->wake_time, .search = job->search,
+        .out = job->response};
     struct error error;
     envelope_begin_result(job->response, job->request.id);
     if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error))
@@ -74,17 +104,26 @@ static void take_monitor(struct job *job) {
 static bool take_turn(struct job *job) {
     if (!job->lane) {
         if (job->search)
-            function_search_rest(job->search, job->monitor, job->mark);
+            function_search_rest(job->search, job->monitor, job->mark, job->wake_time);
         return job->search != NULL;
     }
     if (!job->monitor)
         take_monitor(job);
     const char *function = json_string(job->request.parameters, "function");
+    job->wake_time = wait_deadline(job->request.parameters);
     if (!job->monitor || !function)
         return job->monitor != NULL;
     if (!job->search)
-        job->search = function_search_create(function, wait_deadline(job->request.parameters));
-    return !*job->is_unwanted && !function_search_look(job->search, &job->lane->subject);
+        job->search = function_search_create(function, job->wake_time);
+    if (*job->is_unwanted || function_search_look(job->search, &job->lane->subject))
+        return false;
+    job->wake_time = function_search_plan_rest(job->search);
+    return true;
+}
+
+bool job_has_news(const struct job *job) {
+    return job->method ? run_monitor_has_halted(job->monitor, job->mark)
+                       : run_monitor_has_event(job->monitor);
 }
 
 void job_run(struct job *job) {

@@ -17,6 +17,7 @@ struct lane {
 struct job {
     struct session *session;
     struct service *service;
+    unsigned client;                /* For the log. */
     const atomic_bool *is_unwanted; /* The client has gone. */
     struct message *message;        /* NULL for a job that only closes its lane. */
     struct request request;
@@ -25,6 +26,7 @@ struct job {
     /* A job with a monitor and no lane waits: for its method, or with none for an event to tell. */
     struct run_monitor *monitor;
     uint64_t mark;
+    int64_t wake_time;
     struct function_search *search; /* While it is set, the job goes in and out of its lane. */
     int handle;
     GString *response;
@@ -33,6 +35,14 @@ struct job {
 
 /* Sets `response`. It may block, if the job has a lane or a monitor. */
 void job_run(struct job *job);
+
+static inline bool job_is_waiting(const struct job *job) {
+    return job->monitor && !job->lane;
+}
+
+/* For a job that is waiting: true if job_run would not block, though `wake_time` has yet to come.
+ */
+bool job_has_news(const struct job *job);
 
 void job_fail(struct job *job, const struct error *error);
 bool job_refuse_handle(int handle, struct error *error);

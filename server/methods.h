@@ -12,6 +12,7 @@ struct method_call {
     int handle;
     struct run_monitor *monitor; /* These are set for a method that waits. */
     uint64_t mark;
+    int64_t deadline;
     const struct function_search *search; /* If it was for a function. It is over. */
     GString *out;                         /* The method appends its result. */
 };

@@ -28,7 +28,7 @@ bool run_wait(struct method_call *call, struct error *error) {
         return false;
     if (call->out->len > start)
         return true;
-    int64_t deadline = call->search ? 0 : wait_deadline(call->parameters);
+    int64_t deadline = call->search ? 0 : call->deadline;
     struct run_status status;
     if (!run_monitor_wait(call->monitor, call->mark, deadline, &status, error))
         return false;

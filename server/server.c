@@ -2,9 +2,11 @@
 
 #include "protocol/envelope.h"
 #include "server/connection.h"
-#include "server/job.h"
+#include "server/descriptors.h"
+#include "server/log.h"
 #include "server/peer.h"
 #include "server/secrets.h"
+#include "server/session.h"
 #include "server/standard_streams.h"
 #include "support/terminal.h"
 #include "targets/process/process.h"
@@ -12,6 +14,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -25,6 +28,7 @@ struct listener {
     uv_pipe_t stream;
     struct socket_address address;
     struct entrance entrance;
+    struct stat file;
 };
 
 struct server {
@@ -42,12 +46,16 @@ struct server {
     int exit_status;
 };
 
-static void refuse_peer(int socket) {
-    struct error error;
-    error_format(&error, ERROR_PERMISSION_DENIED,
-                 "this server answers only uid %u and root; start a server of your own", geteuid());
+static bool check_peer(int socket, struct error *error) {
+    return socket_peer_is_trusted(socket) ||
+           FAIL(error, ERROR_PERMISSION_DENIED,
+                "this server answers only uid %u and root; start a server of your own", geteuid());
+}
+
+static void refuse_peer(int socket, const struct error *why) {
+    log_refusal(0, "a connection", why);
     g_autoptr(GString) text = g_string_new(NULL);
-    envelope_append_error(text, NULL, &error);
+    envelope_append_error(text, NULL, why);
     g_string_append_c(text, '\n');
     file_write_all(socket, text->str, text->len);
     close(socket);
@@ -76,12 +84,13 @@ static void on_connection(uv_stream_t *stream, int status) {
     int socket = status == 0 ? accept_client(stream) : -1;
     if (socket < 0)
         return;
+    struct error error;
     if (listener->address.is_tcp)
         connection_open(&server->host, socket, socket, &listener->entrance);
-    else if (socket_peer_is_trusted(socket))
+    else if (check_peer(socket, &error) && connection_host_has_room(&server->host, &error))
         connection_open(&server->host, socket, socket, NULL);
     else
-        refuse_peer(socket);
+        refuse_peer(socket, &error);
 }
 
 static void stop_if_idle(struct connection_host *host) {
@@ -90,10 +99,17 @@ static void stop_if_idle(struct connection_host *host) {
         uv_stop(&server->loop);
 }
 
+/* Someone may have removed it, and started another server there. */
+static bool has_own_file(const struct listener *listener) {
+    struct stat now;
+    return lstat(listener->address.local.sun_path, &now) == 0 &&
+           now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
+}
+
 static void stop_listening(struct server *server) {
     while (server->listener_count > 0) {
         struct listener *listener = &server->listeners[--server->listener_count];
-        if (!listener->address.is_tcp)
+        if (!listener->address.is_tcp && has_own_file(listener))
             unlink(listener->address.local.sun_path);
         uv_close((uv_handle_t *)&listener->stream, NULL);
     }
@@ -131,10 +147,15 @@ static void run_job(void *job) {
 }
 
 static void server_init(struct server *server, struct service *service) {
+    process_targets_keep_files_open();
+    service->descriptor_limit = descriptors_limit();
     *server = (struct server){.host = {&server->loop, service, .on_closed = stop_if_idle}};
     uv_loop_init(&server->loop);
     server->loop.data = server;
-    server->host.workers = workers_create(&server->loop, run_job);
+    server->host.workers = workers_create(&server->loop, MAX_LANES, run_job);
+    server->host.waiting_room = waiting_room_create(&server->loop);
+    uv_timer_init(&server->loop, &server->host.hang_up_check);
+    server->host.hang_up_check.data = &server->host;
     uv_timer_init(&server->loop, &server->patience);
     uv_async_init(&server->loop, &server->stop_request, on_stop_request);
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
@@ -154,6 +175,8 @@ static void take_signals(struct server *server) {
 static void server_deinit(struct server *server) {
     stop_listening(server);
     workers_destroy(server->host.workers);
+    waiting_room_destroy(server->host.waiting_room);
+    uv_close((uv_handle_t *)&server->host.hang_up_check, NULL);
     uv_close((uv_handle_t *)&server->patience, NULL);
     uv_close((uv_handle_t *)&server->stop_request, NULL);
     for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
@@ -204,6 +227,8 @@ static struct listener *add_listener(struct server *server, const struct socket_
                                      int socket) {
     struct listener *listener = &server->listeners[server->listener_count++];
     listener->address = *address;
+    if (!address->is_tcp)
+        lstat(address->local.sun_path, &listener->file);
     uv_pipe_init(&server->loop, &listener->stream, false);
     uv_pipe_open(&listener->stream, socket);
     uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
@@ -243,7 +268,6 @@ static bool serve_standard_streams(struct server *server, struct error *error) {
 
 bool server_run(struct service *service, const struct server_options *options,
                 struct error *error) {
-    process_targets_keep_files_open();
     struct server server;
     server_init(&server, service);
     bool ok = options->address_count > 0 ? serve_sockets(&server, options, error)
@@ -259,7 +283,6 @@ static void *run_loop(void *loop) {
 
 struct server *server_start(struct service *service, const struct socket_address *address,
                             int socket) {
-    process_targets_keep_files_open();
     struct server *server = g_new(struct server, 1);
     server_init(server, service);
     server->listeners = g_new0(struct listener, 1);

@@ -13,9 +13,12 @@ struct service {
     struct module_cache *cache;
     struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */
     bool allows_commands;          /* As addresses of remotes. Never set in a server. */
+    int descriptor_limit;          /* 0 unless it is a server's. */
     atomic_size_t target_count;
+    atomic_size_t lane_count;
     atomic_size_t remote_count; /* With those being opened, and those of one-off questions. */
     atomic_size_t session_count;
+    atomic_uint last_client;
     _Atomic uint64_t request_count;
     _Atomic uint64_t round_trip_count; /* To remotes. */
 };

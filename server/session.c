@@ -1,5 +1,6 @@
 #include "server/session.h"
 
+#include "server/log.h"
 #include "targets/run_monitor.h"
 
 enum {
@@ -13,6 +14,7 @@ enum {
 /* A single request or a batch, until all of it has been answered. */
 struct message {
     cJSON *tree;
+    size_t size;
     size_t open_count;
     GString *reply; /* NULL while nothing needs to be said. */
 };
@@ -22,7 +24,9 @@ struct session {
     struct session_host *host;
     GHashTable *handles;  /* To lanes. */
     GQueue one_off_lanes; /* Least recently used first. */
+    unsigned client;
     int last_handle;
+    size_t open_size;
     size_t job_count;
     size_t wait_count;  /* Of those jobs, the requests that wait, */
     size_t watch_count; /* and the ones that wait for events. */
@@ -31,7 +35,8 @@ struct session {
 
 struct session *session_create(struct service *service, struct session_host *host) {
     struct session *session = g_new(struct session, 1);
-    *session = (struct session){service, host, g_hash_table_new(NULL, NULL)};
+    *session = (struct session){service, host, g_hash_table_new(NULL, NULL),
+                                .client = ++service->last_client};
     service->session_count++;
     return session;
 }
@@ -50,10 +55,15 @@ size_t session_busy_count(const struct session *session) {
     return session->job_count - session->wait_count - session->watch_count;
 }
 
+size_t session_open_size(const struct session *session) {
+    return session->open_size;
+}
+
 static struct job *job_create(struct session *session, struct message *message) {
     struct job *job = g_new(struct job, 1);
-    *job = (struct job){session, session->service, &session->is_client_gone, message,
-                        .response = g_string_new(NULL)};
+    *job = (struct job){session,         session->service,
+                        session->client, &session->is_client_gone,
+                        message,         .response = g_string_new(NULL)};
     session->job_count++;
     return job;
 }
@@ -85,16 +95,30 @@ void session_close(struct session *session, bool is_client_gone) {
         close_lane(session, item->data);
 }
 
+static struct lane *lane_create(struct service *service, struct error *error) {
+    if (service->lane_count >= MAX_LANES) {
+        error_format(error, ERROR_LIMIT,
+                     "the server is at its limit of %d targets; some client must detach one first",
+                     MAX_LANES);
+        return NULL;
+    }
+    service->lane_count++;
+    return g_new0(struct lane, 1);
+}
+
 /* Handles count up from 1 as `attach` requests arrive, so a client can send requests for a target
- * without waiting for the reply. */
+ * without waiting for the reply. So one that is refused uses up its number too. */
 static struct lane *lane_for_attach(struct session *session, struct error *error) {
+    session->last_handle += session->last_handle < INT32_MAX;
     if (g_hash_table_size(session->handles) == MAX_TARGETS || session->last_handle == INT32_MAX) {
         error_format(error, ERROR_LIMIT, "a connection may have %d targets; detach one first",
                      MAX_TARGETS);
         return NULL;
     }
-    struct lane *lane = g_new0(struct lane, 1);
-    lane->handle = ++session->last_handle;
+    struct lane *lane = lane_create(session->service, error);
+    if (!lane)
+        return NULL;
+    lane->handle = session->last_handle;
     g_hash_table_insert(session->handles, GINT_TO_POINTER(lane->handle), lane);
     return lane;
 }
@@ -118,11 +142,14 @@ static int compare_key(const void *lane, const void *key) {
     return strcmp(((const struct lane *)lane)->key, key);
 }
 
-static struct lane *lane_for_one_off(struct session *session, const cJSON *parameters) {
+static struct lane *lane_for_one_off(struct session *session, const cJSON *parameters,
+                                     struct error *error) {
     GQueue *lanes = &session->one_off_lanes;
     g_autofree char *key = subject_key(parameters);
     GList *item = g_queue_find_custom(lanes, key, compare_key);
-    struct lane *lane = item ? item->data : g_new0(struct lane, 1);
+    struct lane *lane = item ? item->data : lane_create(session->service, error);
+    if (!lane)
+        return NULL;
     if (item)
         g_queue_delete_link(lanes, item);
     else
@@ -149,7 +176,7 @@ static bool dispatch(struct job *job, struct error *error) {
     struct lane *lane = method->role == METHOD_OPENS_SUBJECT ? lane_for_attach(session, error)
                         : parameter_get(parameters, "target")
                             ? lane_for_handle(session, parameters, error)
-                            : lane_for_one_off(session, parameters);
+                            : lane_for_one_off(session, parameters, error);
     if (!lane)
         return false;
     if (method->role == METHOD_CLOSES_SUBJECT)
@@ -192,12 +219,14 @@ static void release_message(struct session *session, struct message *message) {
         g_string_append_c(message->reply, ']');
     if (message->reply)
         session->host->send(session->host, message->reply);
+    session->open_size -= message->size;
     cJSON_Delete(message->tree);
     g_free(message);
 }
 
 void session_refuse(struct session *session, const struct error *error) {
     GString *response = g_string_new(NULL);
+    log_refusal(session->client, "a message", error);
     envelope_append_error(response, NULL, error);
     session->host->send(session->host, response);
 }
@@ -211,7 +240,8 @@ void session_receive(struct session *session, struct bytes text) {
         return;
     }
     struct message *message = g_new(struct message, 1);
-    *message = (struct message){.tree = tree, .open_count = 1};
+    *message = (struct message){tree, text.size, .open_count = 1};
+    session->open_size += text.size;
     for (const cJSON *item = cJSON_IsArray(tree) ? tree->child : tree; item; item = item->next)
         start_request(session, message, item);
     release_message(session, message);
@@ -225,6 +255,7 @@ static void advance_lane(struct session *session, const struct job *job) {
     if (lane->jobs.head) {
         session->host->start(session->host, lane->jobs.head->data);
     } else if (lane->is_closing) {
+        session->service->lane_count--;
         g_free(lane->key);
         g_free(lane);
     }
@@ -262,6 +293,7 @@ static void start_watching(struct session *session, struct job *after) {
     struct job *job = job_create(session, NULL);
     job->monitor = g_steal_pointer(&after->monitor);
     job->handle = after->handle;
+    job->wake_time = G_MAXINT64;
     session->watch_count++;
     session->host->start(session->host, job);
 }

@@ -7,7 +7,8 @@
 #include "server/job.h"
 
 enum {
-    MAX_TARGETS = 1024 /* For each session. */
+    MAX_TARGETS = 1024, /* For each session. */
+    MAX_LANES = 4096,   /* For the whole service. Each may need a thread. */
 };
 
 struct session;
@@ -37,6 +38,9 @@ size_t session_job_count(const struct session *session);
 
 /* Leaves out the jobs that wait for a target to stop, which may need a later request to end. */
 size_t session_busy_count(const struct session *session);
+
+/* The size of the messages that have yet to be answered. */
+size_t session_open_size(const struct session *session);
 
 /* Releases every target, after the requests already received or, if the client is gone, instead of
  * them. May be repeated. */

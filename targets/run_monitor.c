@@ -15,6 +15,7 @@ struct run_monitor {
     bool is_running;
     bool is_closed;
     GQueue events;
+    GQueue listeners;
 };
 
 struct run_monitor *run_monitor_create(void) {
@@ -36,6 +37,12 @@ void run_monitor_release(struct run_monitor *monitor) {
     g_atomic_rc_box_release_full(monitor, clear);
 }
 
+static void announce(struct run_monitor *monitor) {
+    pthread_cond_broadcast(&monitor->changed);
+    for (GList *item = monitor->listeners.head; item; item = item->next)
+        ((struct run_listener *)item->data)->notify(item->data);
+}
+
 void run_monitor_publish(struct run_monitor *monitor, const struct run_status *status) {
     SCOPED_LOCK(&monitor->lock);
     monitor->is_running = status->state == THREAD_RUNNING && !status->is_lost;
@@ -47,13 +54,13 @@ void run_monitor_publish(struct run_monitor *monitor, const struct run_status *s
         g_queue_push_tail(&monitor->events, g_memdup2(status, sizeof *status));
     if (monitor->events.length > MAX_EVENTS)
         g_free(g_queue_pop_head(&monitor->events));
-    pthread_cond_broadcast(&monitor->changed);
+    announce(monitor);
 }
 
 void run_monitor_close(struct run_monitor *monitor) {
     SCOPED_LOCK(&monitor->lock);
     monitor->is_closed = true;
-    pthread_cond_broadcast(&monitor->changed);
+    announce(monitor);
 }
 
 uint64_t run_monitor_mark(struct run_monitor *monitor) {
@@ -64,7 +71,7 @@ uint64_t run_monitor_mark(struct run_monitor *monitor) {
 bool run_monitor_wait(struct run_monitor *monitor, uint64_t mark, int64_t deadline,
                       struct run_status *status, struct error *error) {
     SCOPED_LOCK(&monitor->lock);
-    bool has_time = true;
+    bool has_time = deadline > g_get_monotonic_time();
     while (monitor->halt_count == mark && !monitor->is_closed && has_time)
         has_time = thread_wait_until(&monitor->changed, &monitor->lock, deadline);
     if (monitor->halt_count == mark) {
@@ -75,6 +82,27 @@ bool run_monitor_wait(struct run_monitor *monitor, uint64_t mark, int64_t deadli
     *status = monitor->halt;
     *error = status->error;
     return !status->is_lost;
+}
+
+bool run_monitor_has_halted(struct run_monitor *monitor, uint64_t mark) {
+    SCOPED_LOCK(&monitor->lock);
+    return monitor->halt_count != mark || monitor->is_closed;
+}
+
+bool run_monitor_has_event(struct run_monitor *monitor) {
+    SCOPED_LOCK(&monitor->lock);
+    return monitor->events.length > 0 || monitor->is_closed;
+}
+
+void run_monitor_listen(struct run_monitor *monitor, struct run_listener *listener) {
+    SCOPED_LOCK(&monitor->lock);
+    listener->link = (GList){listener};
+    g_queue_push_tail_link(&monitor->listeners, &listener->link);
+}
+
+void run_monitor_unlisten(struct run_monitor *monitor, struct run_listener *listener) {
+    SCOPED_LOCK(&monitor->lock);
+    g_queue_unlink(&monitor->listeners, &listener->link);
 }
 
 bool run_monitor_next_event(struct run_monitor *monitor, struct run_status *status) {

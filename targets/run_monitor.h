@@ -13,6 +13,13 @@ struct run_status {
     struct error error;
 };
 
+/* For those who cannot block. It is called after each halt and at the close, on any thread and
+ * under the monitor's lock. */
+struct run_listener {
+    void (*notify)(struct run_listener *listener);
+    GList link;
+};
+
 struct run_monitor *run_monitor_create(void);
 struct run_monitor *run_monitor_share(struct run_monitor *monitor);
 void run_monitor_release(struct run_monitor *monitor);
@@ -30,6 +37,13 @@ uint64_t run_monitor_mark(struct run_monitor *monitor);
  * if the target runs again by now. Fails if the target is lost or let go. */
 bool run_monitor_wait(struct run_monitor *monitor, uint64_t mark, int64_t deadline,
                       struct run_status *status, struct error *error);
+
+/* Whether run_monitor_wait, and run_monitor_next_event, would return at once. */
+bool run_monitor_has_halted(struct run_monitor *monitor, uint64_t mark);
+bool run_monitor_has_event(struct run_monitor *monitor);
+
+void run_monitor_listen(struct run_monitor *monitor, struct run_listener *listener);
+void run_monitor_unlisten(struct run_monitor *monitor, struct run_listener *listener);
 
 /* Waits for an event, and takes it. False once there can be no more. */
 bool run_monitor_next_event(struct run_monitor *monitor, struct run_status *status);

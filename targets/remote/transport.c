@@ -2,6 +2,7 @@
 
 #include "support/scoped.h"
 #include "support/socket.h"
+#include "support/thread.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -34,19 +35,72 @@ static bool open_unix(struct transport *transport, const char *address, int64_t 
     return transport->socket >= 0 || refuse(address, errno, error);
 }
 
+/* The resolver takes no deadline, so it gets a thread, which may outlive whoever asked. */
+struct lookup {
+    pthread_mutex_t lock;
+    pthread_cond_t ended;
+    struct endpoint endpoint;
+    bool has_ended;
+    int failure;
+    struct addrinfo *list;
+};
+
+static void lookup_clear(void *lookup) {
+    g_clear_pointer(&((struct lookup *)lookup)->list, freeaddrinfo);
+}
+
+static void *look_up(void *argument) {
+    struct lookup *lookup = argument;
+    struct addrinfo *list;
+    int failure = endpoint_resolve(&lookup->endpoint, &list);
+    pthread_mutex_lock(&lookup->lock);
+    lookup->has_ended = true;
+    lookup->failure = failure;
+    lookup->list = failure ? NULL : list;
+    pthread_cond_signal(&lookup->ended);
+    pthread_mutex_unlock(&lookup->lock);
+    g_atomic_rc_box_release_full(lookup, lookup_clear);
+    return NULL;
+}
+
+static struct addrinfo *await_lookup(struct lookup *lookup, int64_t deadline, struct error *error) {
+    SCOPED_LOCK(&lookup->lock);
+    while (!lookup->has_ended && thread_wait_until(&lookup->ended, &lookup->lock, deadline))
+        continue;
+    if (!lookup->list)
+        error_format(error, ERROR_REMOTE, "cannot find the host %.200s: %s", lookup->endpoint.host,
+                     lookup->has_ended ? gai_strerror(lookup->failure)
+                                       : "the resolver did not answer within the stub timeout");
+    return g_steal_pointer(&lookup->list);
+}
+
+static struct addrinfo *resolve(const struct endpoint *endpoint, int64_t deadline,
+                                struct error *error) {
+    struct lookup *lookup = g_atomic_rc_box_new(struct lookup);
+    *lookup = (struct lookup){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, *endpoint};
+    struct addrinfo *list = NULL;
+    if (thread_start_detached(look_up, g_atomic_rc_box_acquire(lookup))) {
+        list = await_lookup(lookup, deadline, error);
+    } else {
+        g_atomic_rc_box_release(lookup);
+        error_format(error, ERROR_SYSTEM, "cannot start a thread to look up %.200s",
+                     endpoint->host);
+    }
+    g_atomic_rc_box_release_full(lookup, lookup_clear);
+    return list;
+}
+
 static bool open_tcp(struct transport *transport, const char *address, int64_t deadline,
                      struct error *error) {
     struct endpoint endpoint;
     if (!endpoint_parse(address, 1, &endpoint))
         return FAIL(error, ERROR_INVALID_PARAMS,
                     "\"%.200s\" is not an address of the form HOST:PORT or unix:PATH", address);
-    struct addrinfo *list;
-    int failure = endpoint_resolve(&endpoint, &list);
-    if (failure)
-        return FAIL(error, ERROR_REMOTE, "cannot find the host %.200s: %s", endpoint.host,
-                    gai_strerror(failure));
+    struct addrinfo *list = resolve(&endpoint, deadline, error);
+    if (!list)
+        return false;
     transport->socket = socket_connect_tcp(list, deadline);
-    failure = errno;
+    int failure = errno;
     freeaddrinfo(list);
     return transport->socket >= 0 || refuse(address, failure, error);
 }
