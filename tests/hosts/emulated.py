@@ -13,6 +13,8 @@ SHORTFALLS = {
         GLIBC >= (2, 41), reason="this glibc waits in a leaf function, whose caller takes a stop"),
     "test_a_transfer_that_is_running_at_the_first_look_is_not_cut_short": pytest.mark.xfail(
         reason="the writer never blocks for as long as an emulated stackd takes to read it"),
+    "test_a_setuid_program_keeps_its_privileges": pytest.mark.xfail(
+        platform.machine().startswith("arm"), reason="ARM has no code to repeat an exec"),
 }
 
 
