@@ -23,11 +23,11 @@ void symbols_destroy(struct symbols *symbols);
 
 /* Code outside every symbol's size has no name. Among aliases, gives the one that a programmer
  * would write. */
-bool symbols_find(const struct symbols *symbols, uint64_t elf_address, struct symbol_hints hints,
+bool symbols_find(struct symbols *symbols, uint64_t elf_address, struct symbol_hints hints,
                   struct function_symbol *symbol);
 
 /* Whether an address is within some symbol's size. */
-bool symbols_cover(const struct symbols *symbols, uint64_t elf_address);
+bool symbols_cover(struct symbols *symbols, uint64_t elf_address);
 
 /* Whether the module holds Ada, whose mangled names look like C names. */
 bool symbols_have_ada(struct symbols *symbols);
