@@ -71,46 +71,61 @@ def run_every_thread(program: Program) -> None:
     wait_until(lambda: set(thread_states(program.pid).values()) == {"S"})
 
 
-def warm(parked: Path, rounds: int) -> Iterator[Goal]:
-    # gdb holds its process stopped, so it gets a twin.
-    with Program(parked, 64, 30) as program, Program(parked, 64, 30) as twin, \
-            Server(parked.with_name("socket")) as server, Gdb(twin.pid) as gdb, \
+def warm_in_one_place(parked: Path, rounds: int, place: str) -> Iterator[Goal]:
+    with Program(parked, 64, 30) as program, Server(parked.with_name("socket")) as server, \
             Program(LIBDWFL, program.pid, ready=None) as libdwfl:
         client = server.connect()
         target = client.attach(program.pid)
         peer = checked_libdwfl(libdwfl, client, target)
-        threads = client.call("stacks", target=target)["threads"]
-        require(sorted(own(functions(thread)) for thread in threads)
-                == sorted(own(names) for names in gdb_functions(gdb.ask(BACKTRACES)).values()),
-                "stackd and gdb found different functions")
-        count = sum(len(thread["frames"]) for thread in threads)
         bare = request("stackd stacks, symbols none", server, client, target=target, symbols="none")
         named = request("stackd stacks", server, client, target=target)
-        medians = compare(f"Warm: {len(threads)} threads, {count} frames with inlined calls", [
+        medians = compare(f"Warm, {place}: 64 x 30", [
             bare, named,
             request("stackd stacks, consistent", server, client, target=target, consistent=True),
-            Contender(f"gdb, attached: {BACKTRACES}", lambda: gdb.ask(BACKTRACES),
-                      lambda: resident_peak_kb(gdb.process.pid)),
-            peer,
-        ], rounds)
+            peer], rounds)
         yield against_best("Warm, 64 x 30, addresses only", medians, bare.name, 3)
         yield against_best("The same with names, lines and inlines", medians, named.name, 2)
-        medians = compare("Warm, and every thread has run since the last request", [
+        medians = compare(f"Warm, {place}: every thread has run since the last request", [
             replace(each, prepare=lambda: run_every_thread(program))
             for each in (bare, peer)], rounds)
         yield against_best("Warm, addresses only, every thread has run", medians, bare.name, 2)
-
-
-def warm_with_many_threads(parked: Path, rounds: int) -> Iterator[Goal]:
     with Program(parked, 1000, 30) as program, Server(parked.with_name("socket")) as server, \
             Program(LIBDWFL, program.pid, ready=None) as libdwfl:
         client = server.connect()
         target = client.attach(program.pid)
         peer = checked_libdwfl(libdwfl, client, target)
         bare = request("stackd stacks, symbols none", server, client, target=target, symbols="none")
-        medians = compare("Warm: 1,000 threads", [
-            replace(each, repeats=5) for each in (bare, peer)], rounds)
+        medians = compare(f"Warm, {place}: 1,000 threads",
+                          [replace(each, repeats=5) for each in (bare, peer)], rounds)
         yield against_best("Warm, 1,000 threads, addresses only", medians, bare.name, 3)
+
+
+def warm(parked: Path, rounds: int) -> Iterator[Goal]:
+    """libdwfl wakes each thread, which is much quicker if no idle core has to be woken too. So all
+    is timed on one core as well, and the worse of the two ratios counts."""
+    free = list(warm_in_one_place(parked, rounds, "on any core"))
+    with on_cores({max(os.sched_getaffinity(0))}):
+        confined = list(warm_in_one_place(parked, rounds, "on one core"))
+    for pair in zip(free, confined):
+        yield min(pair, key=lambda goal: goal.theirs / goal.ours)
+
+
+def attached_gdb(parked: Path, rounds: int) -> Iterator[Goal]:
+    # gdb holds its process stopped, so it gets a twin.
+    with Program(parked, 64, 30) as program, Program(parked, 64, 30) as twin, \
+            Server(parked.with_name("socket")) as server, Gdb(twin.pid) as gdb:
+        client = server.connect()
+        target = client.attach(program.pid)
+        threads = client.call("stacks", target=target)["threads"]
+        require(sorted(own(functions(thread)) for thread in threads)
+                == sorted(own(names) for names in gdb_functions(gdb.ask(BACKTRACES)).values()),
+                "stackd and gdb found different functions")
+        count = sum(len(thread["frames"]) for thread in threads)
+        ours = request("stackd stacks", server, client, target=target)
+        medians = compare(f"Warm: {len(threads)} threads, {count} frames with inlined calls", [
+            ours, Contender(f"gdb, attached: {BACKTRACES}", lambda: gdb.ask(BACKTRACES),
+                            lambda: resident_peak_kb(gdb.process.pid))], rounds)
+        yield against_best("Warm, 64 x 30, against a peer with lines", medians, ours.name, 2)
 
 
 def cold(title: str, program: Program, rounds: int, ratio: float,
@@ -176,8 +191,7 @@ def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
 
 def run(directory: Path, rounds: int) -> None:
     parked = compile_program("parked.c", directory / "parked")
-    parts: list[Callable[[Path, int], Iterator[Goal]]] = [
-        warm, warm_with_many_threads, cold_dumps, stalls]
+    parts: list[Callable[[Path, int], Iterator[Goal]]] = [warm, attached_gdb, cold_dumps, stalls]
     goals = [goal for part in parts for goal in part(parked, rounds)]
     print("\n| Path | stackd | Best peer | Ratio | Goal |\n|---|--:|---|--:|--:|")
     for goal in sorted(goals, key=lambda goal: goal.unit == "MB"):

@@ -1,12 +1,14 @@
-"""What `stackd run` adds to a real build, and at worst: to tiny processes, and to many signals."""
+"""What `stackd run` adds to a real build, and at worst: to tiny processes, and to many signals.
+
+A machine's speed drifts by more than the effect. So the build is a short one, which if anything
+overstates the cost, and each wrapped turn is set against the bare turns on either side of it."""
 
 import os
-import subprocess
 from pathlib import Path
 
 from harness import ROOT, STACKD, Word, compile_program
 from harness import run as output_of
-from measure import Contender, compare
+from measure import Contender, command, compare, slowdown
 
 WRAPPERS: dict[str, list[Word]] = {
     "bare": [],
@@ -14,35 +16,44 @@ WRAPPERS: dict[str, list[Word]] = {
     "stackd run": [STACKD, "run", "--timeout", "1h", "--"],
     "stackd run --catch": [STACKD, "run", "--timeout", "1h", "--catch", "--"],
 }
-COUNT = 2000
+BUILDS_PER_ROUND = 3
+COUNT = 300
 
 
-def measure(title: str, rounds: int, *words: Word) -> dict[str, float]:
-    """Returns the seconds that each wrapper adds."""
-    def contender(name: str) -> Contender:
-        command = [str(word) for word in [*WRAPPERS[name], *words]]
-        return Contender(name, lambda: subprocess.run(command, check=True, stdin=subprocess.DEVNULL,
-                                                      stdout=subprocess.DEVNULL))
+def wrapped(*words: Word) -> list[Contender]:
+    return [Contender(name, command(name, *wrapper, *words).action)
+            for name, wrapper in WRAPPERS.items()]
 
-    medians = compare(title, [contender(name) for name in WRAPPERS], rounds)
-    bare = medians.pop("bare")
-    for name, median in medians.items():
-        print(f"  {name} adds {(median - bare) * 1000:.1f} ms, or {median / bare - 1:.1%}")
-    return {name: median - bare for name, median in medians.items()}
+
+def measure_build(directory: Path, rounds: int) -> None:
+    output_of("cmake", "-S", ROOT, "-B", directory, "-G", "Unix Makefiles",
+              "-DCMAKE_C_COMPILER_LAUNCHER=")
+    bare, _, *others = wrapped("cmake", "--build", directory, "--clean-first", "--target",
+                               "support", "-j", os.cpu_count() or 1)
+    ratios: dict[str, list[float]] = {other.name: [] for other in others}
+    bare.time()
+    before = bare.time()
+    for _turn in range(BUILDS_PER_ROUND * rounds):
+        others.reverse()
+        times = {other.name: other.time() for other in others}
+        after = bare.time()
+        for name, seconds in times.items():
+            ratios[name].append(seconds / ((before + after) / 2))
+        before = after
+    print(f"\nSlowdown of a {before:.2f} s build of stackd's lowest library, with its 95% interval")
+    for name, values in ratios.items():
+        print(f"  {name:44} {slowdown(values)}", flush=True)
 
 
 def run(directory: Path, rounds: int) -> None:
-    output_of("cmake", "-S", ROOT, "-B", directory / "build", "-G", "Unix Makefiles",
-              "-DCMAKE_C_COMPILER_LAUNCHER=")
-    measure("Building stackd's three lowest libraries afresh, with make", rounds, "cmake",
-            "--build", directory / "build", "--clean-first", "--target", "modules", "-j",
-            os.cpu_count() or 1)
-    measure("One run of true", 10 * rounds, "true")
+    measure_build(directory / "build", rounds)
+    compare("One run of true", wrapped("true"), 10 * rounds)
     crashing = compile_program("crashing.c", directory / "crashing")
     worst_cases: list[tuple[str, list[Word]]] = [
         ("process", ["sh", "-c", f"for i in $(seq {COUNT}); do /bin/true; done"]),
         ("handled SIGSEGV", [crashing, f"survive {COUNT}"]),
     ]
     for what, words in worst_cases:
-        added = measure(f"One {what} after another, {COUNT} times", rounds, *words)
-        print(f"  --catch adds {added['stackd run --catch'] / COUNT * 1e6:.0f} us for each {what}")
+        medians = compare(f"One {what} after another, {COUNT} times", wrapped(*words), rounds)
+        added = medians["stackd run --catch"] - medians["stackd run"]
+        print(f"  --catch adds {added / COUNT * 1e6:.0f} us for each {what}")

@@ -6,7 +6,7 @@
 
 enum {
     COUNT = 1 << 14,
-    ROUNDS = 500,
+    ROUNDS = 40,
 };
 
 static int compare(const void *a, const void *b) {
