@@ -54,6 +54,8 @@ static size_t read_opcodes(const struct ehabi_table *table, uint64_t offset,
 
 /* While the opcodes run, the CFA's rule is the virtual sp, and offsets are from its base. */
 static bool pop(struct cfi_row *row, unsigned columns) {
+    if (cfi_row_rule(row, SP)) /* The virtual sp is now a word from memory. */
+        return false;
     for (unsigned column = 0; column <= PC; column++) {
         if (columns >> column & 1) {
             cfi_row_set(row, (struct cfi_rule){CFI_AT_CFA, column, .offset = row->cfa.offset});
@@ -65,7 +67,13 @@ static bool pop(struct cfi_row *row, unsigned columns) {
 
 static bool skip(struct cfi_row *row, int64_t size) {
     row->cfa.offset += size;
-    return true;
+    return size != 0 && !cfi_row_rule(row, SP);
+}
+
+/* The operand that picks among four registers; 0 if it is one of the spare ones. */
+static unsigned read_mask(struct cursor *code) {
+    uint8_t mask = cursor_byte(code);
+    return mask < 16 ? mask : 0;
 }
 
 /* Those that pop floating-point and vector registers, of which only the size matters. */
@@ -73,7 +81,7 @@ static bool run_rare(struct cfi_row *row, uint8_t opcode, struct cursor *code) {
     if (opcode == 0xb3 || opcode == 0xc6 || opcode == 0xc8 || opcode == 0xc9)
         return skip(row, (cursor_byte(code) % 16 + 1) * 8 + (opcode == 0xb3 ? 4 : 0));
     if (opcode == 0xc7)
-        return skip(row, INT64_C(4) * __builtin_popcount(cursor_byte(code)));
+        return skip(row, INT64_C(4) * __builtin_popcount(read_mask(code)));
     if (opcode >= 0xb8 && opcode <= 0xd7 && opcode / 8 != 0xc8 / 8)
         return skip(row, (opcode % 8 + 1) * 8 + (opcode < 0xc0 ? 4 : 0));
     return false;
@@ -91,7 +99,7 @@ static bool run(struct cfi_row *row, uint8_t opcode, struct cursor *code) {
     if (opcode < 0xb0)
         return pop(row, ((2U << opcode % 8) - 1) << 4 | (opcode & 8 ? 1U << LR : 0));
     if (opcode == 0xb1)
-        return pop(row, cursor_byte(code));
+        return pop(row, read_mask(code));
     if (opcode != 0xb2)
         return run_rare(row, opcode, code);
     uint64_t words = cursor_uleb128(code);
