@@ -40,6 +40,20 @@ void thread_set_signal(struct thread *thread, const struct arch *arch, int numbe
     thread->fault_address = address;
 }
 
+/* si_errno comes second, and the union starts at the next whole word after si_code. */
+void thread_read_siginfo(struct thread *thread, const struct arch *arch, struct cursor *siginfo) {
+    int number = (int)cursor_signed(siginfo, 4);
+    cursor_seek(siginfo, 8);
+    int code = (int)cursor_signed(siginfo, 4);
+    cursor_bytes(siginfo, -siginfo->position % siginfo->format.word_size);
+    struct thread described = {0};
+    thread_set_signal(&described, arch, number, code, cursor_word(siginfo));
+    if (siginfo->failed || strcmp(described.signal, thread->signal) != 0)
+        return;
+    thread->has_fault_address = described.has_fault_address;
+    thread->fault_address = described.fault_address;
+}
+
 static int compare_threads(const void *a, const void *b) {
     const struct thread *first = a;
     const struct thread *second = b;

@@ -19,7 +19,6 @@ struct parser {
     struct core_notes *notes;
     struct core_file *file;
     const struct arch *arch;
-    int signal_number; /* The first thread's. */
     size_t status_count;
     size_t note_count;
 };
@@ -43,7 +42,6 @@ static bool read_status(struct parser *parser, struct cursor *note) {
                     registers_get(&entry.registers, parser->arch->sp_slot, &value);
     /* The kernel and gcore put the signal in every thread's note, but its taker's comes first. */
     if (parser->status_count++ == 0 && number != 0 && is_whole) {
-        parser->signal_number = number;
         thread_set_signal(&entry.thread, parser->arch, number, 0, 0);
         if (strcmp(entry.thread.signal, "SIGSTOP") == 0) /* It was gcore's own. */
             entry.thread.signal[0] = '\0';
@@ -55,17 +53,12 @@ static bool read_status(struct parser *parser, struct cursor *note) {
 
 /* It belongs to the thread before it. */
 static bool read_signal(struct parser *parser, struct cursor *note) {
-    int number = (int)cursor_signed(note, 4);
-    cursor_seek(note, 8);
-    int code = (int)cursor_signed(note, 4);
-    cursor_bytes(note, -note->position % note->format.word_size);
-    uint64_t address = cursor_word(note);
-    if (note->failed || parser->status_count != 1 || !number || number != parser->signal_number)
-        return !note->failed;
-    struct thread *thread = &g_array_index(parser->notes->threads, struct core_thread, 0).thread;
-    if (thread->signal[0])
-        thread_set_signal(thread, parser->arch, number, code, address);
-    return true;
+    GArray *threads = parser->notes->threads;
+    bool is_takers = parser->status_count == 1 && threads->len == 1;
+    thread_read_siginfo(is_takers ? &g_array_index(threads, struct core_thread, 0).thread
+                                  : &(struct thread){0},
+                        parser->arch, note);
+    return !note->failed;
 }
 
 /* Counted from the end, since the uid and gid before these have 16 bits on some architectures. */

@@ -11,7 +11,8 @@ struct remote {
     struct run_control control;
     struct remote_map map;
     struct roster roster;
-    uint64_t roster_run; /* The control's `run_count` when the roster was asked for. */
+    uint64_t roster_run;     /* The control's `run_count` when the roster was asked for. */
+    struct document siginfo; /* Of the thread that a signal has stopped, if any. */
     GHashTable *extents;
     bool is_one_off;
     const atomic_bool *is_unwanted;
@@ -26,6 +27,29 @@ static bool check(struct target *target, enum thread_state *state, struct error 
     return run_control_check(control_of(target), state, error);
 }
 
+/* lldb-server does not convert its own layout to that of a 32-bit program. */
+static void ask_for_siginfo(struct remote *remote) {
+    struct stub *stub = &remote->stub;
+    const struct run_status *status = &remote->control.status;
+    document_deinit(&remote->siginfo);
+    if (status->state != THREAD_STOPPED || !stub_offers(stub, "qXfer:siginfo:read") ||
+        (stub->is_lldb && (!remote->target.arch || remote->target.arch->format.word_size < 8)))
+        return;
+    link_ask(&stub->link, NULL, NULL, 0, "Hg%s", stub_thread_id(stub, status->tid).text);
+    document_ask(&remote->siginfo, stub, "siginfo", "", 0);
+}
+
+static void describe_signal(const struct remote *remote, struct thread *thread) {
+    const struct arch *arch = remote->target.arch;
+    const GString *text = remote->siginfo.text;
+    g_strlcpy(thread->signal, remote->control.status.signal, sizeof thread->signal);
+    if (!text)
+        return;
+    struct cursor siginfo =
+        cursor_at((struct bytes){(const uint8_t *)text->str, text->len}, 0, arch->format);
+    thread_read_siginfo(thread, arch, &siginfo);
+}
+
 /* Returns whether the roster is being read anew. */
 static bool ask_for_lists(struct remote *remote) {
     bool is_stale = remote->roster_run != remote->control.run_count;
@@ -38,6 +62,7 @@ static bool ask_for_lists(struct remote *remote) {
 
 static bool refresh(struct remote *remote, struct error *error) {
     bool is_stale = ask_for_lists(remote);
+    ask_for_siginfo(remote);
     if (!link_flush(&remote->stub.link))
         return link_check(&remote->stub.link, error);
     if (is_stale)
@@ -54,7 +79,7 @@ static void copy_roster(struct remote *remote, int tid, GArray *threads) {
         bool is_bystander = status->state == THREAD_STOPPED && status->tid != thread.tid;
         thread.state = is_bystander ? THREAD_PAUSED : status->state;
         if (thread.state == THREAD_STOPPED)
-            g_strlcpy(thread.signal, status->signal, sizeof thread.signal);
+            describe_signal(remote, &thread);
         if (thread.tid == remote->target.pid && thread.name[0])
             g_strlcpy(remote->target.name, thread.name, sizeof remote->target.name);
         if (tid == 0 || tid == thread.tid)
@@ -119,6 +144,7 @@ static void destroy(struct target *target) {
     struct remote *remote = (struct remote *)target;
     run_control_deinit(&remote->control);
     g_hash_table_unref(remote->extents);
+    document_deinit(&remote->siginfo);
     roster_deinit(&remote->roster);
     remote_map_deinit(&remote->map);
     page_cache_deinit(&remote->memory);

@@ -81,6 +81,7 @@ def test_a_crash_stops_the_process_and_a_resume_delivers_it(inside, network, stu
     (crashed,) = [thread for thread in inside.call("stacks", target=target)["threads"]
                   if thread["state"] == "stopped"]
     assert (crashed["tid"], functions(crashed)[0]) == (status["tid"], "crash")
+    assert crashed["faultAddress"] == "0x0"
     inside.send({"jsonrpc": "2.0", "method": "resume", "params": {"target": target}})
     assert inside.call("wait", target=target) == {"state": "exited", "signal": "SIGSEGV"}
 
