@@ -34,13 +34,25 @@ static bool is_by_tables(const struct stack *stack) {
     return stack->end == END_OUTERMOST || stack->end == END_LIMIT;
 }
 
+/* A maps file lists data files too. Without headers they look like libraries that are missing. */
+static void excuse_files_without_headers(const struct supplied_map *map) {
+    for (size_t i = 0; i < map->modules->len; i++) {
+        struct loaded_module *module = map->modules->pdata[i];
+        if (!module->headers)
+            faults_deinit(&module->faults);
+    }
+}
+
 uint64_t supplied_target_walk(struct target *target, const struct supply *supply,
                               const struct walk_options *options, struct stack *stack) {
     uint64_t missing_size = walk(target, supply, options, stack);
-    if (supplied_map_confirm(map_of(target), is_by_tables(stack) ? target->map : NULL))
-        return missing_size;
-    address_map_finish_request(target->map);
-    return walk(target, supply, options, stack);
+    if (!supplied_map_confirm(map_of(target), is_by_tables(stack) ? target->map : NULL)) {
+        address_map_finish_request(target->map);
+        missing_size = walk(target, supply, options, stack);
+    }
+    if (is_by_tables(stack))
+        excuse_files_without_headers(map_of(target));
+    return missing_size;
 }
 
 static bool check(struct target *target, enum thread_state *state, struct error *error) {

@@ -260,3 +260,10 @@ def test_the_loop_ends_on_noise_for_every_architecture(client):
                 modules=[{"base": 0x1000, "size": 0x1000}, {"base": 0x1800, "size": 0x1000},
                          {"base": 0x3000}, {"base": hex(2**64 - 1)}], count=100)
             assert len(answers) < 100 and answers[-1]["frames"][0]["pc"] == "0x1100"
+
+
+def test_data_files_in_a_maps_file_bring_no_warning(calls):
+    data = [{"path": path, "base": 4096 * page}
+            for page, path in enumerate([__file__, "/no/such/locale-archive"], 16)]
+    answer = calls.feed(modules=[*calls.request["modules"], *data])[-1]
+    assert calls.is_live(answer) and "warnings" not in answer
