@@ -56,11 +56,37 @@ bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller,
     return layout_is_known(&map->body) && (uint64_t)map->body.cfa[CFA_BY_SP].offset <= size;
 }
 
-bool call_makes_frame_of(struct walker *walker, const struct frame_state *caller, uint64_t size) {
+bool call_fills_gap(struct walker *walker, uint64_t gap_start, struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
     const struct mapping *mapping;
     const struct function_map *map = map_at(walker, find_target(walker, caller, true), &mapping);
-    return map && layout_has(&map->body, CFA_BY_SP) &&
-           (uint64_t)map->body.cfa[CFA_BY_SP].offset == size;
+    struct cfi_row row;
+    if (!map || !layout_to_row(&map->body, CFA_BY_SP, arch, &row))
+        return false;
+    const struct place *saved = &map->body.saved[arch->pc_slot];
+    if (gap_start + (uint64_t)(row.cfa.offset + saved->offset) != caller->return_slot)
+        return false;
+    struct frame_state lost = {0};
+    struct frame_state found;
+    registers_set(&lost.registers, arch->sp_slot, gap_start - arch->calls.stack_bias);
+    if (step_by_row(walker, &row, METHOD_SCAN, &lost, &found).outcome != STEP_FOUND ||
+        found.return_slot != caller->return_slot)
+        return false;
+    *caller = found;
+    return true;
+}
+
+/* A return to an overwritten address leaves the link register as the function's last call set it.
+ */
+static enum fit fit_outside_code(struct walker *walker, const struct frame_state *callee,
+                                 const struct frame_state *caller) {
+    if (!arch_has_link_register(walker->arch) || callee->is_stray_trampoline)
+        return FIT_MAYBE;
+    const struct mapping *mapping;
+    const struct function_map *map = map_at(walker, find_target(walker, caller, true), &mapping);
+    return !map || map->has_unknown_tail_call || map->has_computed_jump || map->is_partial
+               ? FIT_MAYBE
+               : FIT_NO;
 }
 
 enum fit call_fit(struct walker *walker, const struct frame_state *callee,
@@ -68,7 +94,7 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
     if (layout)
         *layout = (struct layout){0};
     if (!callee->site)
-        return FIT_MAYBE;
+        return fit_outside_code(walker, callee, caller);
     uint64_t target = find_target(walker, caller, follows_slots && !is_in_loader(callee));
     const struct cfi_row *row = callee->site->table_row;
     if (row && !layout &&
@@ -97,8 +123,7 @@ static bool ends_as_fiber(struct step step, const struct frame_state *callee) {
            (step.outcome == STEP_OUTERMOST && callee->site && callee->site->base == BASE_OF_FIBER);
 }
 
-static enum trial run_trial(struct walker *walker, const struct frame_state *state,
-                            uint64_t *join_sp) {
+static enum trial run_trial(struct walker *walker, const struct frame_state *state) {
     struct frame_state states[2] = {*state};
     size_t first_pointer_call = SIZE_MAX - START_UP_FRAMES;
     for (size_t count = 0; walker->search_budget > 0; count++, walker->search_budget--) {
@@ -118,19 +143,17 @@ static enum trial run_trial(struct walker *walker, const struct frame_state *sta
             caller->frame.is_after_call ? call_fit(walker, callee, caller, true, NULL) : FIT_YES;
         if (fit == FIT_NO)
             return TRIAL_MISFIT;
-        if (fit != FIT_YES && count < first_pointer_call) {
+        if (fit != FIT_YES && count < first_pointer_call)
             first_pointer_call = count;
-            *join_sp = caller->frame.sp;
-        }
     }
     return TRIAL_BROKEN_AT_ONCE;
 }
 
-enum trial try_callers(struct walker *walker, const struct frame_state *state, uint64_t *join_sp) {
+enum trial try_callers(struct walker *walker, const struct frame_state *state) {
     if (walker->is_on_trial)
         return TRIAL_THREAD_BASE; /* The trial that is under way will find out. */
     walker->is_on_trial = true;
-    enum trial outcome = run_trial(walker, state, join_sp ? join_sp : &(uint64_t){0});
+    enum trial outcome = run_trial(walker, state);
     walker->is_on_trial = false;
     return outcome;
 }

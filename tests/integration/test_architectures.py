@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from assembled_core import assemble_core
 from cores import dump_core, dumping, gdb_batch
 from corpus import judge, share
 from cross import VARIANTS
@@ -18,6 +19,7 @@ from wiping import wipe
 OWN_FUNCTIONS = ["leaf", "wrapped", "dynamic", "large", "on_second", "on_first", "signal_self",
                  "wrapped", "dynamic", "large", "main"]
 ONE_OF_EACH = [name for name in VARIANTS if "-" not in name]
+SCANNED = ["aarch64", "arm", "thumb", "riscv64", "ppc", "ppc64", "ppc64le"]
 LINKINGS = pytest.mark.parametrize("linking", ["static", "dynamic"])
 
 
@@ -32,15 +34,16 @@ class Guest:
 def install(build, directory):
     numbers = itertools.count()
 
-    def install_frames(name, linking, *flags, is_wiped=False):
+    def install_program(name, linking, *flags, is_wiped=False, source="frames", compiler=None):
         variant = VARIANTS[name]
         root = variant.make_root(directory / str(next(numbers)), is_wiped)
-        built = build("unwind/frames.c", *variant.flags, *flags,
-                      *["-static"] * (linking == "static"), compiler=variant.compiler)
+        built = build(f"unwind/{source}.c", *variant.flags, *flags,
+                      *["-static"] * (linking == "static"),
+                      compiler=compiler or variant.compiler)
         program = Path((wipe if is_wiped else shutil.copy)(built, root / "frames"))
         return Guest(root, program, variant.command(root, program))
 
-    return install_frames
+    return install_program
 
 
 @pytest.fixture
@@ -102,11 +105,37 @@ def test_the_frame_chain_alone_leads_to_the_handler(install, crash, name):
     assert methods_of(thread["frames"][1:]) == {"frameChain"}
 
 
-@pytest.mark.parametrize("name", ["aarch64", "arm", "thumb", "riscv64", "ppc", "ppc64", "ppc64le"])
+@pytest.mark.parametrize("name", SCANNED)
 def test_the_scan_alone_invents_nothing(install, crash, name):
     whole, _ = crash(install(name, "static"))
     thread, _ = crash(install(name, "static", is_wiped=True), methods=["scan"])
     assert len(thread["frames"]) > 2 and set(addresses(thread)) <= set(addresses(whole))
+
+
+@pytest.mark.parametrize("how", ["crash", "return"])
+@pytest.mark.parametrize("name", SCANNED)
+def test_a_smashed_stack_is_picked_up_above_the_lost_frame(install, crash, name, how):
+    thread, _ = crash(install(name, "dynamic", "-fno-stack-protector", source="mishaps"), how)
+    names = functions(thread)
+    (above,) = [index for index, frame in enumerate(thread["frames"]) if frame.get("gap")]
+    # Where the return address is at the bottom of a frame, the damage is to the next one's.
+    survivors = ["middle"] * (name != "aarch64") + ["outer", "main"]
+    assert names[above:above + len(survivors)] == survivors
+    assert how == "crash" or above == 1
+    assert thread["end"] == {"reason": "outermost"}
+
+
+def test_a_stale_frame_that_fills_the_gap_but_leads_nowhere_is_not_taken(install, crash):
+    thread, _ = crash(install("alpha", "dynamic", source="mishaps"), "crash")
+    assert (functions(thread), thread["end"]) == (["leaf", "smash", "padded"], {"reason": "noRule"})
+
+
+def test_a_caller_that_clang_does_not_record_leaves_a_gap(install, crash):
+    guest = install("arm", "dynamic", "--target=arm-linux-gnueabihf", source="mishaps",
+                    compiler="clang")
+    thread, _ = crash(guest, "forever")
+    assert functions(thread)[:2] == ["leaf", "forever"]
+    assert thread["frames"][2].get("gap") and functions(thread)[2:5] == ["middle", "outer", "main"]
 
 
 @pytest.mark.parametrize("name", ["sparc", "sparc64"])
@@ -158,3 +187,22 @@ def test_gdbs_core_stands_in_where_qemu_writes_none(install, crash, network):
                    guest.program, gdb="gdb-multiarch"))
     (dead,) = dump_core(core, "--executable", guest.program)["threads"]
     assert addresses(dead) == addresses(live)[:5]  # It leaves out the trampoline's page.
+
+
+@pytest.mark.parametrize("name", ["sparc", "sparc64", "alpha"])
+def test_a_core_in_the_kernels_layout_gives_the_live_stack(install, network, client, name):
+    guest = install(name, "static")
+    network.qemu(guest.root / "socket", *guest.command)
+    target = client.call("attach", remote=f"unix:{guest.root}/socket",
+                         executable=str(guest.program))["target"]
+    client.call("resume", target=target)
+    client.call("wait", target=target)
+    (live,) = client.call("stacks", target=target, registers=True)["threads"]
+    core = assemble_core(client, target, name, live, guest.program, guest.root / "core")
+    (dead,) = dump_core(core, "--executable", guest.program)["threads"]
+    assert (addresses(dead), dead["end"]) == (addresses(live), {"reason": "outermost"})
+    assert (dead["signal"], dead["faultAddress"]) == ("SIGBUS", "0x1234")
+    # gdb reads these only on their own hosts, and elfutils has Alpha's pc in the wrong word.
+    register = "sp" if name == "alpha" else "pc"
+    value = re.search(rf"\b{register}: +(\w+)", run("eu-readelf", "--notes", core))
+    assert int(value[1], 0) == int(dead["frames"][0][register], 16)

@@ -17,7 +17,7 @@ static enum verdict judge(struct walker *walker, enum candidate_trust trust,
     enum fit fit = call_fit(walker, callee, caller, trust == TRUST_GUESS, NULL);
     if (fit == FIT_YES || fit == FIT_NO)
         return fit == FIT_YES ? VERDICT_RIGHT : VERDICT_WRONG;
-    return trust == TRUST_LIKELY || try_callers(walker, caller, NULL) >= TRIAL_FIBER_BASE
+    return trust == TRUST_LIKELY || try_callers(walker, caller) >= TRIAL_FIBER_BASE
                ? VERDICT_POSSIBLE
                : VERDICT_WRONG;
 }

@@ -14,12 +14,16 @@ struct scan {
     struct walker *walker;
     const struct frame_state *callee;
     uint64_t slot;        /* Where the callee's return address should be, or else its sp. */
+    uint64_t gap_start;   /* The caller's sp, should that frame be lost. */
     bool is_slot_certain; /* If not, the return address may yet turn up elsewhere. */
     bool is_slot_damaged;
     bool is_link_lost;     /* The return address is in a register that is not known. */
-    uint64_t join_sp;      /* Of the last trial past damage; see try_callers. */
     bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
 };
+
+static bool is_caller_lost(const struct scan *scan) {
+    return scan->is_link_lost || (scan->is_slot_damaged && scan->is_slot_certain);
+}
 
 /* The call leads to the callee, which tells us where its function starts and so how its frame is
  * laid out. False if that puts the return address elsewhere: this one is from an earlier call. */
@@ -50,18 +54,18 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
 static bool accept_past_damage(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     caller->frame.follows_gap = true;
-    scan->join_sp = 0;
     bool is_size_known = !scan->is_link_lost || !walker->arch->frame_chain.floats;
+    uint64_t size = caller->frame.sp - MIN(scan->slot, scan->gap_start);
     return caller->frame.sp > scan->slot &&
-           (!is_size_known || call_may_go_deeper(walker, caller, caller->frame.sp - scan->slot)) &&
-           try_callers(walker, caller, &scan->join_sp) >= TRIAL_BY_POINTER;
+           (!is_size_known || call_may_go_deeper(walker, caller, size)) &&
+           try_callers(walker, caller) >= TRIAL_BY_POINTER;
 }
 
 static bool accept(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     /* With neither sp nor a frame record to go on from, a trial would be more scanning. */
     bool needs_layout = walker->arch->frame_chain.kind == CHAIN_NONE;
-    if (scan->is_link_lost || (scan->is_slot_damaged && scan->is_slot_certain))
+    if (is_caller_lost(scan))
         return !needs_layout && accept_past_damage(scan, caller);
     struct layout layout;
     enum fit fit = call_fit(walker, scan->callee, caller, true, &layout);
@@ -72,7 +76,7 @@ static bool accept(struct scan *scan, struct frame_state *caller) {
         return accept_past_damage(scan, caller);
     if (!is_laid_out && fit == FIT_YES)
         return false;
-    enum trial trial = try_callers(walker, caller, NULL);
+    enum trial trial = try_callers(walker, caller);
     if (fit < FIT_MAYBE) {
         scan->has_passed_stack |= trial >= TRIAL_BY_POINTER;
         return false;
@@ -127,35 +131,50 @@ static void move_to_original(const struct scan *scan, uint64_t address,
 }
 
 /* The lost frame's dead space may hold a stale run that joins the live stack at a call through a
- * pointer. A call below that point whose callee fills the gap exactly is the live one. */
-static void prefer_exact_fit(struct scan *scan, struct frame_state *caller) {
-    struct walker *walker = scan->walker;
-    const struct arch *arch = walker->arch;
-    uint64_t gap_start =
-        scan->slot - arch->frame_chain.return_offset + arch->frame_chain.caller_sp_offset;
-    uint64_t end = MIN(scan->join_sp, scan->slot + SCAN_DISTANCE);
-    struct frame_state rival;
-    uint64_t pc;
-    for (uint64_t address = caller->return_slot;
-         address < end && walker->search_budget > 0 &&
-         reader_word(walker->memory, address, arch->format, &pc);
-         address += arch->format.word_size) {
-        walker->search_budget--;
-        if (propose(scan, address, pc, &rival) &&
-            call_makes_frame_of(walker, &rival, rival.frame.sp - gap_start) &&
-            accept_past_damage(scan, &rival)) {
-            *caller = rival;
-            return;
-        }
-    }
+ * pointer, or that leads to the loader's entry. A call whose callee fills the gap exactly is live.
+ */
+static bool accept_exact_fit(struct scan *scan, struct frame_state *caller) {
+    if (!call_fills_gap(scan->walker, scan->gap_start, caller))
+        return false;
+    const struct arch *arch = scan->walker->arch;
+    /* A back chain ends in zero at a thread's base too. */
+    enum trial least = arch->frame_chain.kind == CHAIN_BACK ? TRIAL_FIBER_BASE : TRIAL_BY_POINTER;
+    caller->frame.follows_gap = true;
+    if (try_callers(scan->walker, caller) >= least)
+        return true;
+    /* The damage may have reached the saved registers. */
+    caller->registers.known &= SLOT_BIT(arch->pc_slot) | SLOT_BIT(arch->sp_slot);
+    return try_callers(scan->walker, caller) >= least;
 }
 
-/* A blocked thread shows no link register. If it has not been saved, no word on the stack is the
- * caller's address, however well it fits. */
-static bool is_link_lost(struct walker *walker, const struct frame_state *callee) {
+static bool search(struct scan *scan, uint64_t start, uint64_t end,
+                   bool (*takes)(struct scan *scan, struct frame_state *caller),
+                   struct frame_state *caller) {
+    struct walker *walker = scan->walker;
+    struct data_format format = walker->arch->format;
+    uint64_t pc;
+    size_t tried_count = 0;
+    for (uint64_t address = start;
+         address < end && walker->search_budget > 0 && tried_count < MAX_CANDIDATES_TRIED &&
+         reader_word(walker->memory, address, format, &pc);
+         address += format.word_size) {
+        walker->search_budget--;
+        if (!propose(scan, address, pc, caller))
+            continue;
+        tried_count++;
+        move_to_original(scan, address, caller);
+        if (takes(scan, caller))
+            return true;
+    }
+    return false;
+}
+
+/* A blocked thread shows no link register, and clang does not save it in a function that never
+ * returns. No word on the stack is then the caller's address, however well it fits. */
+static bool is_link_lost(struct walker *walker, const struct frame_state *callee,
+                         uint64_t *caller_sp) {
     int slot = walker->arch->calls.link_slot;
-    if (!arch_has_link_register(walker->arch) || callee->frame.is_after_call ||
-        callee->registers.known & SLOT_BIT(slot))
+    if (!arch_has_link_register(walker->arch) || callee->registers.known & SLOT_BIT(slot))
         return false;
     struct frame_state supplied = *callee;
     struct frame_state caller;
@@ -163,7 +182,10 @@ static bool is_link_lost(struct walker *walker, const struct frame_state *callee
     const struct cfi_row *row = state_table_row(walker, callee);
     struct step step = row ? step_by_row(walker, row, METHOD_CFI, &supplied, &caller)
                            : step_by_likely_row(walker, &supplied, &caller);
-    return step.outcome == STEP_FOUND && !caller.return_slot;
+    if (step.outcome != STEP_FOUND || caller.return_slot)
+        return false;
+    *caller_sp = caller.frame.sp;
+    return true;
 }
 
 struct step step_by_scan(struct walker *walker, const struct frame_state *callee,
@@ -179,14 +201,16 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
     /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
     struct scan scan = {walker,
                         callee,
-                        callee->frame.sp,
+                        .slot = callee->frame.sp,
+                        .gap_start = callee->frame.sp,
                         .is_slot_certain = !callee->site,
-                        .is_slot_damaged = !callee->site,
-                        .is_link_lost = is_link_lost(walker, callee)};
+                        .is_slot_damaged = !callee->site};
+    scan.is_link_lost = is_link_lost(walker, callee, &scan.gap_start);
     struct step known = step_by_likely_row(walker, callee, caller);
     if (known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp) {
         scan.slot = caller->return_slot ? caller->return_slot
                                         : caller->frame.sp - arch->calls.return_address_size;
+        scan.gap_start = caller->frame.sp;
         scan.is_slot_damaged = !is_plausible(callee, caller);
         known = step_by_certain_row(walker, callee, caller);
         scan.is_slot_certain = known.outcome <= STEP_ENDS_AT_ZERO;
@@ -196,22 +220,13 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
     uint64_t start = scan.is_slot_certain ? scan.slot : callee->frame.sp;
     uint64_t end =
         start + (known.outcome == STEP_ENDS_AT_ZERO ? ZERO_SCAN_DISTANCE : SCAN_DISTANCE);
-    uint64_t pc;
-    size_t tried_count = 0;
-    for (uint64_t address = start;
-         address < end && walker->search_budget > 0 && tried_count < MAX_CANDIDATES_TRIED &&
-         reader_word(walker->memory, address, arch->format, &pc);
-         address += arch->format.word_size) {
-        walker->search_budget--;
-        if (!propose(&scan, address, pc, caller))
-            continue;
-        tried_count++;
-        move_to_original(&scan, address, caller);
-        if (!accept(&scan, caller))
-            continue;
-        if (scan.is_slot_damaged && caller->frame.follows_gap)
-            prefer_exact_fit(&scan, caller);
+    if (is_caller_lost(&scan) && search(&scan, start, end, accept_exact_fit, caller))
         return STEP(FOUND);
-    }
-    return STEP(NO_ANSWER);
+    if (!search(&scan, start, end, accept, caller))
+        return STEP(NO_ANSWER);
+    struct frame_state exact;
+    if (scan.is_slot_damaged && !scan.is_slot_certain && caller->frame.follows_gap &&
+        search(&scan, scan.slot, end, accept_exact_fit, &exact))
+        *caller = exact;
+    return STEP(FOUND);
 }
