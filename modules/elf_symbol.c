@@ -75,10 +75,21 @@ struct elf_symbol elf_symbol_at(const struct elf_symbol_table *table, uint64_t i
     return symbol;
 }
 
+bool elf_may_have_descriptors(const struct elf_image *image) {
+    return image->machine == EM_PPC64 && image->format.big_endian;
+}
+
+/* A copy from memory has no sections. */
+static bool is_descriptor(const struct elf_image *image, uint64_t function_address) {
+    const struct elf_section *descriptors = elf_image_section(image, ".opd");
+    if (descriptors)
+        return function_address - descriptors->elf_address < descriptors->size;
+    const struct elf_segment *segment = elf_image_segment_at(image, function_address);
+    return segment && !(segment->flags & PF_X);
+}
+
 uint64_t elf_code_address(const struct elf_image *image, uint64_t function_address) {
-    const struct elf_section *descriptors =
-        image->machine == EM_PPC64 ? elf_image_section(image, ".opd") : NULL;
-    if (!descriptors || function_address - descriptors->elf_address >= descriptors->size)
+    if (!elf_may_have_descriptors(image) || !is_descriptor(image, function_address))
         return function_address;
     struct cursor descriptor = cursor_at(elf_image_view(image, function_address), 0, image->format);
     return cursor_word(&descriptor);

@@ -27,6 +27,8 @@ struct elf_symbol_table elf_dynamic_symbols(const struct elf_image *image);
 /* All zeros past the end of the table. */
 struct elf_symbol elf_symbol_at(const struct elf_symbol_table *table, uint64_t index);
 
+bool elf_may_have_descriptors(const struct elf_image *image);
+
 /* Where the code is, given a function's address as a symbol or the file header has it. Under the
  * first ABI for 64-bit PowerPC, that is the address of a descriptor. */
 uint64_t elf_code_address(const struct elf_image *image, uint64_t function_address);

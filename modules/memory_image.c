@@ -1,5 +1,7 @@
 #include "modules/memory_image.h"
 
+#include "modules/elf_symbol.h"
+
 enum {
     HEADERS_SIZE = 4096,
     MAX_IMAGE_SIZE = 1 << 30,
@@ -9,7 +11,7 @@ uint64_t memory_image_size(const struct elf_image *headers) {
     uint64_t size = 0;
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
-        if (segment->type != PT_LOAD && segment->type != PT_DYNAMIC)
+        if (segment->type != PT_LOAD && !memory_image_needs(headers, segment))
             continue;
         if (segment->file_offset > MAX_IMAGE_SIZE || segment->file_size > MAX_IMAGE_SIZE)
             return UINT64_MAX;
@@ -18,17 +20,19 @@ uint64_t memory_image_size(const struct elf_image *headers) {
     return size;
 }
 
-/* Read-only segments and the dynamic section say all that we need, and hold no live data. */
-bool memory_image_needs(const struct elf_segment *segment) {
+/* Read-only segments and the dynamic section say all that we need, and hold no live data. Nor
+ * does the part that is made read-only after relocation, where function descriptors are. */
+bool memory_image_needs(const struct elf_image *headers, const struct elf_segment *segment) {
     bool is_data = (segment->flags & (PF_W | PF_X)) == PF_W;
-    return segment->type == PT_DYNAMIC || (segment->type == PT_LOAD && !is_data);
+    return segment->type == PT_DYNAMIC || (segment->type == PT_LOAD && !is_data) ||
+           (segment->type == PT_GNU_RELRO && elf_may_have_descriptors(headers));
 }
 
 static void copy_segments(const struct elf_image *headers, struct reader *memory,
                           uint64_t load_bias, uint8_t *out) {
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
-        if (memory_image_needs(segment))
+        if (memory_image_needs(headers, segment))
             memory->read(memory, load_bias + segment->elf_address, out + segment->file_offset,
                          segment->file_size);
     }
@@ -51,6 +55,22 @@ static void undo_relocation(const struct elf_image *headers, uint64_t load_bias,
             if (tag == address_tags[i] && elf_image_segment_at(headers, elf_address))
                 number_encode(field, format.word_size, format.big_endian, elf_address);
         }
+    }
+}
+
+static void undo_code_pointers(const struct elf_image *headers, uint64_t load_bias, uint8_t *out) {
+    const struct elf_segment *constants = elf_image_segment_of_type(headers, PT_GNU_RELRO);
+    if (!constants || !memory_image_needs(headers, constants))
+        return;
+    struct data_format format = headers->format;
+    uint8_t *words = out + constants->file_offset;
+    struct cursor cursor = cursor_at((struct bytes){words, constants->file_size}, 0, format);
+    while (cursor_left(&cursor) >= format.word_size) {
+        uint8_t *field = words + cursor.position;
+        uint64_t elf_address = cursor_word(&cursor) - load_bias;
+        const struct elf_segment *segment = elf_image_segment_at(headers, elf_address);
+        if (segment && (segment->flags & PF_X))
+            number_encode(field, format.word_size, format.big_endian, elf_address);
     }
 }
 
@@ -77,6 +97,7 @@ static struct elf_image *rebuild(const struct elf_image *headers, struct reader 
     uint8_t *data = g_malloc0(size);
     copy_segments(headers, memory, load_bias, data);
     undo_relocation(headers, load_bias, data);
+    undo_code_pointers(headers, load_bias, data);
     forget_sections(data, headers->format);
     return elf_image_create_from_bytes(data, size, error);
 }

@@ -10,7 +10,7 @@ struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_ad
                                       uint64_t mapped_size, struct error *error);
 
 /* Whether a segment is among those that are copied. */
-bool memory_image_needs(const struct elf_segment *segment);
+bool memory_image_needs(const struct elf_image *headers, const struct elf_segment *segment);
 
 /* The size of the copy that these headers call for; UINT64_MAX if it is absurd. */
 uint64_t memory_image_size(const struct elf_image *headers);

@@ -53,7 +53,7 @@ static bool has_file(const struct loaded_module *module) {
 static bool holds_image(const struct core_file *file, const struct loaded_module *module) {
     for (size_t i = 0; i < module->headers->segment_count; i++) {
         const struct elf_segment *segment = &module->headers->segments[i];
-        if (memory_image_needs(segment) &&
+        if (memory_image_needs(module->headers, segment) &&
             !core_file_holds(file, module->load_bias + segment->elf_address, segment->file_size))
             return false;
     }

@@ -53,7 +53,7 @@ static bool ask_segments(struct seeker *seeker, const struct loaded_module *modu
     seeker->room -= size;
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
-        if (memory_image_needs(segment))
+        if (memory_image_needs(module->headers, segment))
             page_cache_ask(seeker->memory, module->load_bias + segment->elf_address,
                            segment->file_size);
     }

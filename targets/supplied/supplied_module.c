@@ -65,7 +65,7 @@ bool supplied_module_require(struct supplied_map *map, const struct loaded_modul
         return supplied_map_require(map, module->header_address, HEADER_PAGE_SIZE);
     for (size_t i = 0; i < module->headers->segment_count; i++) {
         const struct elf_segment *segment = &module->headers->segments[i];
-        if (memory_image_needs(segment) &&
+        if (memory_image_needs(module->headers, segment) &&
             !supplied_map_require(map, module->load_bias + segment->elf_address,
                                   segment->file_size))
             return false;

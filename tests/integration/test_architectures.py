@@ -49,10 +49,10 @@ def install(build, directory):
 @pytest.fixture
 def crash(network, client):
     """Runs a guest to its crash. Gives the thread, and the return addresses that it printed."""
-    def run_to_crash(guest, *arguments, **options):
+    def run_to_crash(guest, *arguments, sysroot=None, **options):
         running = network.qemu(guest.root / "socket", *guest.command, *arguments)
         target = client.call("attach", remote=f"unix:{guest.root}/socket",
-                             sysroot=str(guest.root))["target"]
+                             sysroot=str(sysroot or guest.root))["target"]
         client.call("resume", target=target)
         assert client.call("wait", target=target)["signal"] == "SIGSEGV"
         (thread,) = client.call("stacks", target=target, **options)["threads"]
@@ -112,6 +112,13 @@ def test_the_scan_alone_invents_nothing(install, crash, name):
     assert len(thread["frames"]) > 2 and set(addresses(thread)) <= set(addresses(whole))
 
 
+@pytest.mark.parametrize("name", ONE_OF_EACH)
+def test_a_library_that_is_copied_from_memory_has_its_exported_names(install, crash, name):
+    thread, truth = crash(install(name, "dynamic"), sysroot="/")
+    assert_is_whole(thread, truth)
+    assert {"raise", "__libc_start_main"} <= set(functions(thread))
+
+
 @pytest.mark.parametrize("how", ["crash", "return"])
 @pytest.mark.parametrize("name", SCANNED)
 def test_a_smashed_stack_is_picked_up_above_the_lost_frame(install, crash, name, how):
@@ -127,7 +134,8 @@ def test_a_smashed_stack_is_picked_up_above_the_lost_frame(install, crash, name,
 
 def test_a_stale_frame_that_fills_the_gap_but_leads_nowhere_is_not_taken(install, crash):
     thread, _ = crash(install("alpha", "dynamic", source="mishaps"), "crash")
-    assert (functions(thread), thread["end"]) == (["leaf", "smash", "padded"], {"reason": "noRule"})
+    assert functions(thread) == ["leaf", "smash", "padded"]
+    assert thread["end"] == {"reason": "noRule"}
 
 
 def test_a_caller_that_clang_does_not_record_leaves_a_gap(install, crash):
@@ -156,7 +164,8 @@ def test_every_instruction_gives_the_shadow_stack(client, network, directory, na
 
 @pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name != "arm"])
 def test_analysis_agrees_with_the_tables_of_glibc(directory, name):
-    counts = judge(VARIANTS[name].libc, directory, 1 if name in ("thumb", "sparc", "sparc64") else 8)
+    stride = 1 if name in ("thumb", "sparc", "sparc64") else 8
+    counts = judge(VARIANTS[name].libc, directory, stride)
     assert sum(counts["calls"].values()) > 400
     assert share(counts["calls"], "right") >= 99
     assert share(counts["registers"], "wrong") <= 0.1
@@ -204,5 +213,5 @@ def test_a_core_in_the_kernels_layout_gives_the_live_stack(install, network, cli
     assert (dead["signal"], dead["faultAddress"]) == ("SIGBUS", "0x1234")
     # gdb reads these only on their own hosts, and elfutils has Alpha's pc in the wrong word.
     register = "sp" if name == "alpha" else "pc"
-    value = re.search(rf"\b{register}: +(\w+)", run("eu-readelf", "--notes", core))
+    value = re.search(rf"\b{register}: +(\w+)", run("eu-readelf", "-n", core))
     assert int(value[1], 0) == int(dead["frames"][0][register], 16)
