@@ -9,6 +9,7 @@ enum {
     MAX_ROUNDS = 16,
     CONSISTENT_ROUNDS = 4,
     PROMPT_PASSES = 4,
+    STEADY_LISTINGS = 3,
     /* The delay doubles: another tracer that has a thread may itself be waiting for a processor. */
     FIRST_DELAY_US = 500,
     MAX_DELAY_US = 32000,
@@ -20,6 +21,7 @@ struct capture {
     struct shot *shots;
     size_t count;
     bool has_same_threads;
+    bool assumes_threads;
 };
 
 static struct known_thread *known_thread_create(const struct process *process, int tid) {
@@ -48,6 +50,10 @@ static void update_known_threads(struct process *process, const GArray *tids, bo
         else if (i < tids->len)
             g_ptr_array_add(threads, known_thread_create(process, tid));
     }
+    if (dropped->len > 0 || threads->len != old_count)
+        process->steady_listings = 0;
+    else if (!keeps_others && process->steady_listings < STEADY_LISTINGS)
+        process->steady_listings++;
 }
 
 void known_thread_destroy(void *known) {
@@ -55,10 +61,34 @@ void known_thread_destroy(void *known) {
     g_free(known);
 }
 
+/* If there are as many threads as we know, and each of ours then proves to be there, there were no
+ * others. Counting takes one system call, where a listing looks up every thread twice. */
+static bool may_assume_threads(const struct capture *capture) {
+    const struct process *process = capture->shoot.process;
+    const struct capture_request *request = capture->shoot.request;
+    return request->tid == 0 && !request->is_consistent &&
+           process->steady_listings == STEADY_LISTINGS &&
+           procfs_count_threads(process->directory) == process->threads->len;
+}
+
+static bool has_assumed_wrongly(const struct capture *capture) {
+    for (size_t i = 0; i < capture->count && capture->assumes_threads; i++) {
+        if (capture->shots[i].state == SHOT_GONE)
+            return true;
+    }
+    return false;
+}
+
 static bool list_threads(struct capture *capture, struct error *error) {
     struct process *process = capture->shoot.process;
     int tid = capture->shoot.request->tid;
     g_array_set_size(capture->tids, 0);
+    capture->assumes_threads = may_assume_threads(capture);
+    if (capture->assumes_threads) {
+        for (size_t i = 0; i < process->threads->len; i++)
+            g_array_append_vals(capture->tids, &(int){tid_of(process->threads->pdata[i])}, 1);
+        return true;
+    }
     if (tid != 0)
         g_array_append_val(capture->tids, tid);
     else if (!procfs_list_threads(process->directory, capture->tids))
@@ -213,11 +243,17 @@ bool process_capture(struct process *process, const struct capture_request *requ
     if (ok && (address_map_is_changing(map) != was_changing ||
                capture.shoot.arch != process->target.arch))
         ok = take_all(&capture, threads, error);
+    if (ok && has_assumed_wrongly(&capture)) {
+        process->steady_listings = 0;
+        ok = take_all(&capture, threads, error);
+    }
     /* An exec ends every thread but one, and gives that one another id. */
     for (int round = 0; ok && request->tid == 0 && !has_live_thread(&capture) &&
                         round < MAX_ROUNDS && process_map_choose_thread(&process->map);
-         round++)
+         round++) {
+        process->steady_listings = 0;
         ok = take_all(&capture, threads, error);
+    }
     if (ok && !request->omits_waits)
         shots_note_calls(capture.shots, capture.count);
     if (ok)

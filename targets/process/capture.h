@@ -24,7 +24,8 @@ struct process {
     struct process_map map;
     struct control *control;
     bool holds_pause;
-    GPtrArray *threads; /* Of struct known_thread, in order of tid. */
+    GPtrArray *threads;       /* Of struct known_thread, in order of tid. */
+    unsigned steady_listings; /* How many in a row have found just those threads. */
     size_t capture_count;
     struct open_files open_files;
     struct pid_namespace ids;

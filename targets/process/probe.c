@@ -104,9 +104,19 @@ static bool read_name(struct probe *probe) {
     return true;
 }
 
+/* A copy made on a wrong assumption is wasted, so a thread that had run last time is asked first.
+ */
+static bool seems_still_asleep(struct probe *probe) {
+    if (!probe->registers.known || probe->stat.state != THREAD_SLEEPING)
+        return false;
+    if (probe->is_restless && !probe_confirm(probe))
+        return false;
+    probe->is_restless = false;
+    return read_name(probe);
+}
+
 enum sighting probe_look(struct probe *probe, const struct arch *arch) {
-    if (probe->registers.known && probe->arch == arch && probe->stat.state == THREAD_SLEEPING &&
-        read_name(probe))
+    if (probe->arch == arch && seems_still_asleep(probe))
         return SEEN_BLOCKED;
     probe->registers.known = 0;
     probe->arch = arch;
@@ -135,6 +145,7 @@ bool probe_confirm(struct probe *probe) {
     if (has_mark && strcmp(mark, probe->mark) == 0)
         return true;
     probe->registers.known = 0;
+    probe->is_restless = true;
     probe->has_fresh_mark = has_mark;
     if (has_mark)
         memcpy(probe->mark, mark, sizeof mark);

@@ -35,6 +35,7 @@ struct probe {
     int files[PROBE_FILE_COUNT];
     char mark[PROBE_MARK_SIZE];
     bool has_fresh_mark; /* The mark was read last, and had changed. */
+    bool is_restless;    /* It had run when it was last assumed to be asleep. */
     struct task_stat stat;
     struct registers registers;   /* None known unless it was blocked at `mark`. */
     struct system_call call;      /* With those. Its number is negative if there is none. */

@@ -78,14 +78,11 @@ bool process_explain_loss(struct process *process, struct error *error) {
 
 static bool check(struct target *target, enum thread_state *state, struct error *error) {
     struct process *process = (struct process *)target;
-    struct task_stat stat;
     if (!check_access(process, error))
         return false;
-    if (!procfs_read_stat(process->directory, process->map.tid, &stat))
-        stat.state = THREAD_RUNNING;
     struct control *control = process->control;
     SCOPED_LOCK(control_lock(control));
-    enum thread_state shown = control_shown_state(control, process->map.tid, stat.state);
+    enum thread_state shown = control_shown_state(control, process->map.tid, process->map.state);
     *state = control_crash(control, &(struct crash){0})          ? THREAD_STOPPED
              : control_is_paused(control)                        ? THREAD_PAUSED
              : shown == THREAD_STOPPED || shown == THREAD_TRACED ? shown

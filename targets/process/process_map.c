@@ -24,6 +24,8 @@ static bool try_thread(struct process_map *map, int tid) {
     int thread = tid == map->tid ? map->thread : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct task_stat stat;
     bool is_live = procfs_read_stat(map->process, tid, &stat) && stat.state != THREAD_EXITED;
+    if (is_live)
+        map->state = stat.state;
     if (thread == map->thread)
         return is_live && thread >= 0;
     scoped_close(is_live ? &map->thread : &thread);

@@ -11,7 +11,8 @@ struct process_map {
     uint64_t start_ticks;
     /* A leader that has exited has no memory and no files, so all goes through a live thread. */
     int tid;
-    int thread; /* Its /proc/TID directory. */
+    int thread;              /* Its /proc/TID directory. */
+    enum thread_state state; /* Its state when it was last chosen. */
     char *root_prefix;
 };
 

@@ -36,6 +36,17 @@ def test_asking_for_one_thread_at_a_time_hoards_no_descriptors(start, build, ser
     assert max(counts) - counts[0] < 50
 
 
+def test_a_thread_that_replaces_another_is_seen_at_once(start, build, client):
+    program = start(build("restless.c"), "calm")
+    target = client.attach(program.pid)
+    for _ in range(5):
+        newest = int(program.ask("replace"))
+        wait_until(lambda: set(thread_states(program.pid)) == {program.pid, newest})
+        for _ in range(6):
+            threads = client.call("stacks", target=target)["threads"]
+            assert {thread["tid"] for thread in threads} == {program.pid, newest}
+
+
 def test_a_process_that_execs_while_it_is_being_stopped_goes_on(start, build, client):
     program = start(build("restless.c"), "exec")
     target = client.attach(program.pid)
