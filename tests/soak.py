@@ -124,7 +124,7 @@ class Visitor:
 
 
 def soak(directory: Path, stages: int, requests: int) -> Iterator[tuple[int, Usage]]:
-    """After each stage of so many requests, by new clients: the total, and what the server holds."""
+    """After each stage of so many requests, by new clients: the total, and the server's usage."""
     with contextlib.ExitStack() as stack:
         world = World(directory, stack)
         server = stack.enter_context(Server(directory / "soak.sock"))

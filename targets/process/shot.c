@@ -114,12 +114,15 @@ static bool take_registers(struct shot *shot, const struct tracee *tracee) {
 static void plan_stop(struct shot *shot, bool may_wait) {
     const struct capture_request *request = shot->shoot->request;
     struct known_thread *known = shot->known;
-    if (request->stops == STOPS_AS_NEEDED)
-        shot->needs_stop =
-            !may_wait || request->is_consistent ||
-            !transfer_guard_waits(&known->guard, &known->probe, &shot->transfer_deadline);
-    else if (request->stops == STOPS_AT_ONCE && !transfer_guard_has_seen(&known->guard))
-        shot->needs_stop = true;
+    enum guard_advice advice = GUARD_STOP;
+    if (request->stops == STOPS_AS_NEEDED && may_wait && !request->is_consistent)
+        advice = transfer_guard_advise(&known->guard, &known->probe, &shot->guarded_since);
+    if (advice == GUARD_LEAVE)
+        shot_give_up(shot,
+                     "a stop would cut the thread's write short; \"consistent\" stops it anyway");
+    else if (request->stops == STOPS_AS_NEEDED ||
+             (request->stops == STOPS_AT_ONCE && !transfer_guard_has_seen(&known->guard)))
+        shot->needs_stop = advice == GUARD_STOP;
     else
         shot_give_up(shot, "the thread is running");
 }

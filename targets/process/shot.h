@@ -21,7 +21,7 @@ struct shot {
     bool is_from_stop;
     unsigned looks;
     unsigned refusals;
-    int64_t transfer_deadline;
+    int64_t guarded_since;
     struct registers registers;
     struct stack_window window;
 };

@@ -8,7 +8,8 @@ enum {
     /* A thread that runs for this long without blocking has gone on to other work. The clock would
      * not do, as it may be waiting for a processor in the middle of its write. */
     PATIENCE_TICKS = 2,
-    MAX_WAIT_US = 250000,
+    SUSPECT_WAIT_US = 250000,
+    STREAMER_WAIT_US = 2000000,
     MIN_SLEEPS = 16,
     MAX_DESCRIPTORS = 128,
 };
@@ -55,17 +56,20 @@ static bool has_blocking_socket(const struct probe *probe) {
     return false;
 }
 
-/* Any thread that often blocks could be waited for, but then none would be seen at work. The kernel
- * counts the bytes of a `write` once it has returned, and never those of a `send`. */
+/* The kernel counts the bytes of a `write` once it has returned, and never those of a `send`. */
+static bool has_large_writes(struct thread_activity before, struct thread_activity now) {
+    return now.written_bytes - before.written_bytes > (now.writes - before.writes) * PIPE_BUF;
+}
+
+/* Any thread that often blocks could be waited for, but then none would be seen at work. */
 static bool suggests_transfers(const struct probe *probe, struct thread_activity before,
                                struct thread_activity now) {
     uint64_t user_ticks = now.user_ticks - before.user_ticks;
     uint64_t kernel_ticks = now.kernel_ticks - before.kernel_ticks;
     uint64_t sleeps = now.sleeps - before.sleeps;
-    bool has_large_writes =
-        now.written_bytes - before.written_bytes > (now.writes - before.writes) * PIPE_BUF;
     return sleeps >= MAX(MIN_SLEEPS, user_ticks + kernel_ticks) &&
-           (has_large_writes || kernel_ticks >= user_ticks || has_blocking_socket(probe));
+           (has_large_writes(before, now) || kernel_ticks >= user_ticks ||
+            has_blocking_socket(probe));
 }
 
 static bool keeps_blocking(struct transfer_guard *guard, const struct probe *probe) {
@@ -77,23 +81,28 @@ static bool keeps_blocking(struct transfer_guard *guard, const struct probe *pro
     return guard->judged.sleeps != earlier_sleeps;
 }
 
-bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *probe,
-                          int64_t *deadline) {
+enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,
+                                        int64_t *start) {
     int64_t now = g_get_monotonic_time();
     if (now >= guard->judged_until) {
         struct thread_activity activity = read_activity(probe);
         guard->is_suspect =
             guard->is_unfinished || suggests_transfers(probe, guard->judged, activity);
+        guard->has_large_writes = has_large_writes(guard->judged, activity);
         guard->judged = activity;
         guard->judged_until = now + MEMORY_US;
     }
     if (!guard->is_suspect)
-        return false;
-    if (!*deadline) {
-        *deadline = now + MAX_WAIT_US;
+        return GUARD_STOP;
+    if (!*start) {
+        *start = now;
         guard->ticks = ticks_of(probe);
     }
-    guard->is_suspect = now < *deadline && keeps_blocking(guard, probe);
+    bool is_streamer = guard->is_unfinished || guard->has_large_writes;
+    guard->is_suspect =
+        (is_streamer || now - *start < SUSPECT_WAIT_US) && keeps_blocking(guard, probe);
     guard->is_unfinished &= guard->is_suspect;
-    return guard->is_suspect;
+    if (!guard->is_suspect)
+        return GUARD_STOP;
+    return now - *start < STREAMER_WAIT_US ? GUARD_LOOK_AGAIN : GUARD_LEAVE;
 }

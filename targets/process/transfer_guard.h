@@ -21,6 +21,7 @@ struct transfer_guard {
     int64_t judged_until; /* or its activity has lately been judged. */
     bool is_unfinished;   /* A transfer is what it was last seen blocked in, however long ago. */
     bool is_suspect;
+    bool has_large_writes;
     struct thread_activity judged;
     uint64_t ticks; /* Its time on a processor when it was last known to block. */
 };
@@ -31,7 +32,12 @@ void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe
 /* True if the thread has been seen in a transfer in the last second. */
 bool transfer_guard_has_seen(const struct transfer_guard *guard);
 
-/* For a thread that does not stay blocked: true to look again, and false to stop it. `deadline`
- * belongs to one request, and starts as 0. */
-bool transfer_guard_waits(struct transfer_guard *guard, const struct probe *probe,
-                          int64_t *deadline);
+enum guard_advice {
+    GUARD_LOOK_AGAIN,
+    GUARD_STOP,
+    GUARD_LEAVE, /* It is surely streaming, and has not been caught blocked. */
+};
+
+/* For a thread that does not stay blocked. `start` belongs to one request, and starts as 0. */
+enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,
+                                        int64_t *start);
