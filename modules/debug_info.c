@@ -258,6 +258,10 @@ bool debug_info_is_damaged(const struct debug_info *info) {
     return info->is_damaged;
 }
 
+bool debug_info_is_complete(const struct debug_info *info) {
+    return !info->is_damaged && info->lone_skeletons->len == 0 && !lacks_supplement(info);
+}
+
 size_t debug_info_size(const struct debug_info *info) {
     return dwarf_file_size(&info->file) + dwarf_file_size(&info->supplement_file) +
            dwarf_file_size(&info->package.sections) + info->units_size +

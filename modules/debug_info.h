@@ -39,5 +39,8 @@ bool debug_info_is_outdated(struct debug_info *info, const struct file_search *s
 
 bool debug_info_is_damaged(const struct debug_info *info);
 
+/* Whether all that it has needed so far was there, and sound. */
+bool debug_info_is_complete(const struct debug_info *info);
+
 /* An estimate of its heap bytes, libdw's included. */
 size_t debug_info_size(const struct debug_info *info);

@@ -58,6 +58,13 @@ struct module *module_create(struct elf_image *image, plt_decoder *decode_plt) {
     return module;
 }
 
+bool module_trim(struct module *module) {
+    if (!module->namer || !namer_trim(module->namer))
+        return false;
+    module->names_size = namer_size(module->namer);
+    return true;
+}
+
 void module_shed(struct module *module) {
     g_clear_pointer(&module->namer, namer_destroy);
     g_clear_pointer(&module->outline, namer_destroy);

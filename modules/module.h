@@ -51,9 +51,10 @@ void module_report_init(struct module_report *report, struct module *module,
                         struct module_place place);
 void module_report_deinit(struct module_report *report);
 
-/* For the cache alone. It calls `module_shed` and `module_destroy` only on an unpinned module. */
+/* For the cache alone. It trims, sheds and destroys only an unpinned module. */
 struct module *module_create(struct elf_image *image, plt_decoder *decode_plt);
 void module_destroy(struct module *module);
+bool module_trim(struct module *module); /* As namer_trim. */
 void module_shed(struct module *module); /* Drops all but the image. */
 size_t module_size(const struct module *module);
 void module_take_counters(struct module *module, struct module_counters *total);

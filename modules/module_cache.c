@@ -61,20 +61,34 @@ static void evict(struct module_handle *entry) {
     g_free(entry);
 }
 
+static void list_last(struct module_handle *entry) {
+    unlist(entry);
+    g_queue_push_tail_link(&entry->cache->evictable, &entry->link);
+    entry->is_listed = true;
+}
+
+static void shrink(struct module_handle *entry) {
+    entry->cache->stats.evictions++;
+    if (module_trim(entry->module)) {
+        charge(entry, module_size(entry->module));
+        list_last(entry);
+    } else {
+        evict(entry);
+    }
+}
+
 /* Accounts for a use of `entry` that has just ended. This may free it. */
 static void settle(struct module_handle *entry) {
     struct module_cache *cache = entry->cache;
     module_take_counters(entry->module, &cache->stats.counters);
     charge(entry, module_size(entry->module));
     if (entry->pins == 0) {
-        unlist(entry);
-        g_queue_push_tail_link(&cache->evictable, &entry->link);
-        entry->is_listed = true;
+        list_last(entry);
+        if (entry->charged_size > cache->stats.limit) /* No other's going could make room. */
+            shrink(entry);
     }
-    while (cache->stats.size > cache->stats.limit && cache->evictable.head) {
-        cache->stats.evictions++;
-        evict(cache->evictable.head->data);
-    }
+    while (cache->stats.size > cache->stats.limit && cache->evictable.head)
+        shrink(cache->evictable.head->data);
 }
 
 void module_cache_destroy(struct module_cache *cache) {

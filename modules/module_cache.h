@@ -5,7 +5,8 @@
  *
  * A *handle* keeps a module's image, which is cheap, for as long as a target maps it. A *pin* keeps
  * its tables and names too, for the length of one request. Past the limit, the unpinned module that
- * was used longest ago loses those, and goes altogether if it has no handle either. */
+ * was used longest ago loses its DWARF, which is most of its size, but keeps the names that it has
+ * found. At its next turn it loses the rest, and goes altogether if it has no handle either. */
 #pragma once
 
 #include "modules/module.h"

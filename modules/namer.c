@@ -69,6 +69,14 @@ size_t namer_size(const struct namer *namer) {
            (namer->debug_info ? debug_info_size(namer->debug_info) : 0);
 }
 
+/* DWARF that is incomplete stays open, as it knows what to watch for. */
+bool namer_trim(struct namer *namer) {
+    if (!namer->debug_info || !debug_info_is_complete(namer->debug_info))
+        return false;
+    g_clear_pointer(&namer->debug_info, debug_info_destroy);
+    return true;
+}
+
 const struct elf_image *namer_debug_image(const struct namer *namer) {
     return namer->debug_file.image;
 }

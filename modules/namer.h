@@ -53,5 +53,8 @@ bool namer_find_symbol(struct namer *namer, uint64_t elf_address, struct functio
 void namer_report(struct namer *namer, struct module_place place, struct name_report *report);
 size_t namer_size(const struct namer *namer);
 
+/* Closes the DWARF until a new address needs it, and keeps the answers. False if it did not. */
+bool namer_trim(struct namer *namer);
+
 /* A version that no namer has. */
 uint64_t names_version_create(void);

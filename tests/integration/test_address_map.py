@@ -105,6 +105,18 @@ def test_a_cache_with_no_room_gives_the_same_answers(start, build, serve):
     assert cache(cramped)["bytes"] < cache(roomy)["bytes"] / 10
 
 
+def test_names_are_kept_when_the_debug_info_is_too_large_to_keep(start, build, serve):
+    program = start(build("parked.c"), 4, 10).wait_until_blocked()
+    client = serve("--cache-size", 3).connect()  # libc's debug info inflates to 10 MB.
+    stacks = client.call("stacks", pid=program.pid)
+    before = cache(client)
+    assert before["evictions"] > 0 and before["bytes"] <= 3 << 20
+    assert client.call("stacks", pid=program.pid) == stacks
+    assert cache(client)["names"]["misses"] == before["names"]["misses"]
+    other = start(build("calls.c"), 3).wait_until_blocked()
+    assert client.call("stacks", pid=other.pid) == serve().connect().call("stacks", pid=other.pid)
+
+
 def test_the_least_recently_used_module_goes_first(build, serve, directory):
     client = serve("--cache-size", 1).connect()
     address = hex(symbol_address(build("parked.c"), "worker"))
@@ -120,10 +132,9 @@ def test_the_least_recently_used_module_goes_first(build, serve, directory):
         return cache(client)["names"]["misses"] > before
 
     assert needs_work("favourite") and needs_work("forgotten")
-    copies = 0
-    while cache(client)["evictions"] == 0:
+    for copy in range(40):
         assert not needs_work("favourite")
-        assert needs_work(f"copy{(copies := copies + 1)}")
+        assert needs_work(f"copy{copy}")
         assert cache(client)["bytes"] <= 1 << 20
     assert not needs_work("favourite")
     assert needs_work("forgotten")
