@@ -6,10 +6,12 @@ import subprocess
 from harness import run
 
 
-def eu_stack(pid: int) -> dict[int, list[int]]:
-    """Each thread's pc and return addresses."""
+def eu_stack(pid: int, check: bool = True) -> dict[int, list[int]]:
+    """Each thread's pc and return addresses. With `check`, it must finish every stack."""
     stacks: dict[int, list[int]] = {}
-    for line in run("eu-stack", "-q", "-n", 0, "-p", pid).splitlines():
+    words = ["eu-stack", "-q", "-n", "0", "-p", str(pid)]
+    output = run(*words) if check else subprocess.run(words, capture_output=True, text=True).stdout
+    for line in output.splitlines():
         if heading := re.match(r"TID (\d+):", line):
             frames = stacks[int(heading[1])] = []
         elif line.startswith("#"):
