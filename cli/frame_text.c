@@ -6,6 +6,7 @@
 enum {
     MAX_PERIOD = 64,
     MIN_FOLDED_FRAMES = 4,
+    FLUSH_SIZE = 64 << 10,
 };
 
 enum column {
@@ -45,6 +46,11 @@ static void append_styled(struct page *page, enum style style, const char *safe_
     g_string_append(page->text, safe_text);
     if (is_styled)
         g_string_append(page->text, "\033[0m");
+}
+
+void page_flush(struct page *page) {
+    fwrite(page->text->str, 1, page->text->len, page->out);
+    g_string_truncate(page->text, 0);
 }
 
 void page_print(struct page *page, enum style style, const char *format, ...) {
@@ -197,5 +203,7 @@ void page_print_frames(struct page *page, const GPtrArray *list) {
         if (fold.repeats > 0)
             print_fold(page, fold, i - 1);
         i += fold.period * fold.repeats;
+        if (page->text->len >= FLUSH_SIZE)
+            page_flush(page);
     }
 }

@@ -3,6 +3,8 @@
 
 #include "protocol/json.h"
 
+#include <stdio.h>
+
 enum style {
     STYLE_PLAIN,
     STYLE_HEADING,
@@ -15,7 +17,10 @@ enum style {
 struct page {
     GString *text;
     bool is_coloured;
+    FILE *out; /* Where `page_flush` sends the text. */
 };
+
+void page_flush(struct page *page);
 
 /* Whatever the arguments hold, they are written as plain text. */
 __attribute__((format(printf, 3, 4))) void page_print(struct page *page, enum style style,

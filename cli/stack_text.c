@@ -120,14 +120,9 @@ static void print_warnings(struct page *page, const cJSON *warnings) {
     }
 }
 
-static void flush(struct page *page, FILE *out) {
-    fwrite(page->text->str, 1, page->text->len, out);
-    g_string_truncate(page->text, 0);
-}
-
 void print_stacks(FILE *out, const GString *result, bool is_coloured) {
     g_autoptr(GString) text = g_string_new(NULL);
-    struct page page = {text, is_coloured};
+    struct page page = {text, is_coloured, out};
     struct stack_reader reader = {
         .convert = convert_frame, .destroy = frame_text_destroy, .context = &page};
     g_autoptr(cJSON) process = stack_reader_init(&reader, result);
@@ -140,7 +135,7 @@ void print_stacks(FILE *out, const GString *result, bool is_coloured) {
     end_line(&page);
     print_warnings(&page, cJSON_GetObjectItem(process, "warnings"));
     page_print_deadlocks(&page, cJSON_GetObjectItem(process, "deadlocks"), by_tid);
-    flush(&page, out);
+    page_flush(&page);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
         end_line(&page);
@@ -149,7 +144,7 @@ void print_stacks(FILE *out, const GString *result, bool is_coloured) {
         page_print_waits(&page, group->threads);
         page_print_frames(&page, group->frames);
         print_end(&page, cJSON_GetObjectItem(group->threads->child, "end"));
-        flush(&page, out);
+        page_flush(&page);
     }
     stack_reader_deinit(&reader);
 }

@@ -36,6 +36,7 @@ struct debug_info {
     struct unit_index unit_index;
     struct address_table units; /* By the offset of the header. */
     GPtrArray *lone_skeletons;  /* Those of `units` whose split unit is missing. */
+    struct die_layouts layouts;
     struct die_names names;
     size_t units_size;
     bool is_damaged;
@@ -88,6 +89,7 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
     info->module_path = g_strdup(module_path);
     info->faults = faults;
     info->names.strings = strings;
+    info->names.layouts = &info->layouts;
     info->lone_skeletons = g_ptr_array_new();
     open_file(info, &info->file, image, debug_path);
     Dwarf_CU *first;
@@ -101,6 +103,7 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
 
 void debug_info_destroy(struct debug_info *info) {
     die_names_deinit(&info->names);
+    die_layouts_deinit(&info->layouts);
     g_ptr_array_unref(info->lone_skeletons);
     for (size_t i = 0; i < info->units.capacity; i++)
         g_clear_pointer(&info->units.slots[i].value, unit_destroy);
@@ -138,7 +141,7 @@ static void index_functions(struct debug_info *info, struct unit *unit,
         }
     }
     unit->language = (int)die_number(root, DW_AT_language);
-    function_index_init(&unit->functions, root, info->image, range_base);
+    function_index_init(&unit->functions, root, &info->layouts, info->image, range_base);
 }
 
 static struct unit *unit_create(struct debug_info *info, Dwarf_Die *die,
@@ -265,5 +268,5 @@ bool debug_info_is_complete(const struct debug_info *info) {
 size_t debug_info_size(const struct debug_info *info) {
     return dwarf_file_size(&info->file) + dwarf_file_size(&info->supplement_file) +
            dwarf_file_size(&info->package.sections) + info->units_size +
-           info->unit_index.ranges.count * LIBDW_BYTES_PER_RANGE + die_names_size(&info->names);
+           info->unit_index.ranges.count * LIBDW_BYTES_PER_RANGE + die_names_size(&info->names) + die_layouts_size(&info->layouts);
 }

@@ -1,7 +1,7 @@
 #include "modules/die_names.h"
 
 #include "modules/demangle.h"
-#include "modules/dwarf_file.h"
+#include "modules/die_walk.h"
 #include "support/range_index.h"
 
 #include <dwarf.h>
@@ -101,13 +101,14 @@ static const struct range_index *scopes_inside(struct die_names *names, Dwarf_Di
     if (scopes)
         return scopes;
     scopes = arena_copy(&names->arena, &(struct range_index){0}, sizeof *scopes);
-    Dwarf_Die child;
-    for (bool more = dwarf_child(parent, &child) == 0; more;) {
-        Dwarf_Off offset = dwarf_dieoffset(&child);
-        bool is_scope = dwarf_haschildren(&child) > 0;
-        more = dwarf_siblingof(&child, &child) == 0;
+    struct die_walk walk;
+    die_walk_init(&walk, names->layouts, parent);
+    for (Dwarf_Die *child = die_walk_next(&walk, true); child;) {
+        Dwarf_Off offset = dwarf_dieoffset(child);
+        bool is_scope = walk.summary.has_children;
+        child = die_walk_next(&walk, false);
         if (is_scope)
-            range_index_add(scopes, offset + 1, more ? dwarf_dieoffset(&child) : UINT64_MAX,
+            range_index_add(scopes, offset + 1, child ? dwarf_dieoffset(child) : UINT64_MAX,
                             offset);
     }
     range_index_sort(scopes);

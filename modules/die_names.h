@@ -1,7 +1,8 @@
 /* The source names of function DIEs: demangled, or else qualified by the scopes around their
- * declarations. Start with only `strings` set. Not thread-safe. */
+ * declarations. Start with only `strings` and `layouts` set. Not thread-safe. */
 #pragma once
 
+#include "modules/die_reader.h"
 #include "support/address_table.h"
 #include "support/arena.h"
 
@@ -10,6 +11,7 @@
 
 struct die_names {
     struct arena *strings;       /* Where names are kept. */
+    struct die_layouts *layouts;
     struct address_table names;  /* By the address of the declaration's DIE. */
     struct address_table scopes; /* The scopes directly inside a DIE, by its address. */
     struct arena arena;

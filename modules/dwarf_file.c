@@ -140,6 +140,13 @@ size_t dwarf_file_size(const struct dwarf_file *file) {
     return size;
 }
 
+struct cursor die_section_at(Dwarf_Die *die, enum dwarf_section section, uint64_t offset) {
+    Elf *elf = dwarf_getelf(dwarf_cu_getdwarf(die->cu));
+    const Elf_Data *data = elf_getdata(elf_getscn(elf, FIRST_DWARF_INDEX + section), NULL);
+    struct data_format format = {.big_endian = elf_getident(elf, NULL)[EI_DATA] == ELFDATA2MSB};
+    return cursor_at((struct bytes){data->d_buf, data->d_size}, offset, format);
+}
+
 uint64_t die_number(Dwarf_Die *die, unsigned attribute) {
     Dwarf_Attribute found;
     Dwarf_Word value;

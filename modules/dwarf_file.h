@@ -41,6 +41,9 @@ bool dwarf_file_open(struct dwarf_file *file, struct error *error);
 void dwarf_file_deinit(struct dwarf_file *file);
 size_t dwarf_file_size(const struct dwarf_file *file);
 
+/* A section of the file that holds a DIE. */
+struct cursor die_section_at(Dwarf_Die *die, enum dwarf_section section, uint64_t offset);
+
 /* A DIE's own attribute, or 0 or NULL. */
 uint64_t die_number(Dwarf_Die *die, unsigned attribute);
 const char *die_string(Dwarf_Die *die, unsigned attribute);

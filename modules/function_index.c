@@ -43,10 +43,10 @@ bool die_add_ranges(Dwarf_Die *die, const struct elf_image *image, uint64_t rang
     return next == 0;
 }
 
-static void add_ranges(struct function_index *index, Dwarf_Die *die, struct range_index *ranges,
+static void add_ranges(struct function_index *index, struct die_walk *walk, struct range_index *ranges,
                        uint64_t value) {
-    if (dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges))
-        index->is_damaged |= !die_add_ranges(die, index->image, index->range_base, ranges, value);
+    if (walk->summary.has_code)
+        index->is_damaged |= !die_add_ranges(&walk->die, index->image, index->range_base, ranges, value);
 }
 
 /* Nearly all functions are at the top or in namespaces. Types and function bodies hold far more
@@ -55,22 +55,22 @@ static void index_functions(struct function_index *index) {
     index->size -= range_index_size(&index->functions);
     index->functions.count = 0;
     struct die_walk walk;
-    die_walk_init(&walk, &index->unit);
+    die_walk_init(&walk, index->layouts, &index->unit);
     bool enter = true;
     for (Dwarf_Die *die; (die = die_walk_next(&walk, enter));) {
-        int tag = dwarf_tag(die);
+        uint32_t tag = walk.summary.tag;
         if (tag == DW_TAG_subprogram)
-            add_ranges(index, die, &index->functions, dwarf_dieoffset(die));
+            add_ranges(index, &walk, &index->functions, dwarf_dieoffset(die));
         enter = index->has_nested_functions || tag == DW_TAG_namespace || tag == DW_TAG_module;
     }
     range_index_sort(&index->functions);
-    index->is_damaged |= walk.is_damaged;
+    index->is_damaged |= die_walk_is_damaged(&walk);
     index->size += range_index_size(&index->functions);
 }
 
-void function_index_init(struct function_index *index, Dwarf_Die *unit,
+void function_index_init(struct function_index *index, Dwarf_Die *unit, struct die_layouts *layouts,
                          const struct elf_image *image, uint64_t range_base) {
-    *index = (struct function_index){.unit = *unit, .image = image, .range_base = range_base};
+    *index = (struct function_index){.unit = *unit, .layouts = layouts, .image = image, .range_base = range_base};
     index_functions(index);
 }
 
@@ -97,22 +97,22 @@ static struct function_calls *index_calls(struct function_index *index, Dwarf_Of
     uint32_t call_at_depth[MAX_DIE_DEPTH];
     call_at_depth[0] = 0;
     struct die_walk walk;
-    die_walk_init(&walk, &call.die);
+    die_walk_init(&walk, index->layouts, &call.die);
     bool enter = true;
     for (Dwarf_Die *die; (die = die_walk_next(&walk, enter));) {
-        int tag = dwarf_tag(die);
+        uint32_t tag = walk.summary.tag;
         call_at_depth[walk.depth] = call_at_depth[walk.depth - 1];
         if (tag == DW_TAG_inlined_subroutine) {
             call = (struct call){*die, calls->calls->len - call_at_depth[walk.depth]};
             call_at_depth[walk.depth] = calls->calls->len;
-            add_ranges(index, die, &calls->ranges, calls->calls->len);
+            add_ranges(index, &walk, &calls->ranges, calls->calls->len);
             g_array_append_val(calls->calls, call);
         }
         enter = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
                 tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
     }
     range_index_sort(&calls->ranges);
-    index->is_damaged |= walk.is_damaged;
+    index->is_damaged |= die_walk_is_damaged(&walk);
     index->size +=
         sizeof *calls + calls->calls->len * sizeof call + range_index_size(&calls->ranges);
     return calls;

@@ -2,13 +2,14 @@
  * address first falls in it. Not thread-safe. */
 #pragma once
 
-#include "modules/dwarf_file.h"
+#include "modules/die_reader.h"
 #include "modules/source_frame.h"
 #include "support/address_table.h"
 #include "support/range_index.h"
 
 struct function_index {
     Dwarf_Die unit;
+    struct die_layouts *layouts;
     const struct elf_image *image; /* Says which addresses are code. */
     uint64_t range_base;           /* A split unit's base address, which libdw does not know. */
     struct range_index functions;  /* To DIE offsets. */
@@ -29,7 +30,7 @@ struct call {
     const char *linker_name;
 };
 
-void function_index_init(struct function_index *index, Dwarf_Die *unit,
+void function_index_init(struct function_index *index, Dwarf_Die *unit, struct die_layouts *layouts,
                          const struct elf_image *image, uint64_t range_base);
 void function_index_deinit(struct function_index *index);
 

@@ -10,9 +10,14 @@
 #define METHOD ",\"method\":"
 #define END "],\"end\":"
 
-static const char *find(const char *from, const char *end, const char *mark) {
-    const char *found = memmem(from, end - from, mark, strlen(mark));
-    return found ? found : end;
+/* The mark is mostly a few bytes on, and memmem takes longer than that to prepare. */
+static inline const char *find(const char *from, const char *end, const char *mark) {
+    size_t length = strlen(mark);
+    for (; from < end && (from = memchr(from, mark[0], end - from)); from++) {
+        if ((size_t)(end - from) >= length && memcmp(from, mark, length) == 0)
+            return from;
+    }
+    return end;
 }
 
 static const char *skip_past(const char *from, const char *end, const char *mark) {
@@ -69,9 +74,9 @@ cJSON *stack_reader_next(struct stack_reader *reader, GPtrArray *frames) {
     reader->next = find(list_end, reader->end, THREAD);
     g_ptr_array_set_size(frames, 0);
     for (const char *frame = list; frame < list_end;) {
-        const char *frame_end = find(frame, list_end, "," FRAME);
-        g_ptr_array_add(frames, read_frame(reader, frame, frame_end));
-        frame = frame_end + 1;
+        const char *next = find(frame + 1, list_end, FRAME);
+        g_ptr_array_add(frames, read_frame(reader, frame, next - (next < list_end)));
+        frame = next;
     }
     return cJSON_Parse(join(reader, start, list, list_end, reader->next));
 }

@@ -14,6 +14,7 @@ from measure import require, resident_peak_kb
 
 THREADS = 260
 LEVELS = 20
+PAGE = 1000
 LATER_STOPS = 3
 ADAPTERS: dict[str, list[Word]] = {"stackd dap": [STACKD, "dap"], "lldb-dap": ["lldb-dap-19"]}
 TOTALS = ["the first stop", "a later stop", "from starting the adapter to the first stop's end"]
@@ -105,7 +106,7 @@ def deep_stack(parked: Path, rounds: int) -> None:
     with Program(parked, 1, 50000) as program, \
             attached(ADAPTERS["stackd dap"], program.pid) as editor:
         tid = newest_tid(program.pid)
-        first_pages, wholes = [], []
+        first_pages, wholes, pages = [], [], []
         for _ in range(rounds):
             wait_until_running(program)
             start = time.perf_counter()
@@ -114,8 +115,15 @@ def deep_stack(parked: Path, rounds: int) -> None:
             count = len(editor.ask("stackTrace", threadId=tid)["stackFrames"])
             wholes.append(time.perf_counter() - start)
             editor.ask("continue", threadId=tid)
+            editor.stop(tid)
+            start = time.perf_counter()
+            for first in range(LEVELS, count, PAGE):
+                editor.ask("stackTrace", threadId=tid, startFrame=first, levels=PAGE)
+            pages.append(time.perf_counter() - start)
+            editor.ask("continue", threadId=tid)
     print(f"\nA stack of {count:,} frames, with stackd dap")
-    for name, times in (("pause, and the first page", first_pages), ("and all the rest", wholes)):
+    for name, times in (("pause, and the first page", first_pages), ("and all the rest", wholes),
+                        (f"or the rest in pages of {PAGE:,}", pages)):
         print(f"  {name:44} {statistics.median(times) * 1000:10.2f} ms")
 
 

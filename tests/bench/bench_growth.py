@@ -4,9 +4,8 @@ binary or the map does, a warm request must not grow at all."""
 from pathlib import Path
 from typing import Callable
 
-from bench_stacks import request
 from harness import STACKD, Json, Program, Server, addresses
-from measure import Contender, command, compare, require
+from measure import Contender, command, compare, request, require
 from peers import eu_stack
 from subjects import libraries, padded, parked
 

@@ -14,9 +14,8 @@ from pathlib import Path
 from typing import Callable, ContextManager, Optional
 
 import subjects
-from bench_stacks import BACKTRACES, request
 from harness import STACKD, Client, Program, Server, Word, addresses, wait_until
-from measure import require
+from measure import request, require
 from peers import eu_stack, gdb_command
 
 LIMIT = float(os.environ.get("STACKD_BENCH_LIMIT", 5))
@@ -87,7 +86,7 @@ def measure(title: str, pid: int, server: Server, rounds: int) -> None:
         "stackd dump": Tool([STACKD, "dump", "--debug-dir", debug, pid]),
         "eu-stack -s -i": Tool(["eu-stack", "-s", "-i", "-n", 0, "-p", pid,
                                 f"--debuginfo-path=/usr/lib/debug:{debug}"]),
-        "gdb -batch": Tool([*gdb_command(pid), "-batch", "-ex", BACKTRACES,
+        "gdb -batch": Tool([*gdb_command(pid), "-batch", "-ex", "thread apply all bt",
                             "-iex", f"set debug-file-directory /usr/lib/debug:{debug}"]),
     }
     tools[warm.name].peak_mb = (warm.peak_kb() or 0) / 1024
