@@ -268,5 +268,6 @@ bool debug_info_is_complete(const struct debug_info *info) {
 size_t debug_info_size(const struct debug_info *info) {
     return dwarf_file_size(&info->file) + dwarf_file_size(&info->supplement_file) +
            dwarf_file_size(&info->package.sections) + info->units_size +
-           info->unit_index.ranges.count * LIBDW_BYTES_PER_RANGE + die_names_size(&info->names) + die_layouts_size(&info->layouts);
+           info->unit_index.ranges.count * LIBDW_BYTES_PER_RANGE + die_names_size(&info->names) +
+           die_layouts_size(&info->layouts);
 }

@@ -10,7 +10,7 @@
 #include <stdbool.h>
 
 struct die_names {
-    struct arena *strings;       /* Where names are kept. */
+    struct arena *strings; /* Where names are kept. */
     struct die_layouts *layouts;
     struct address_table names;  /* By the address of the declaration's DIE. */
     struct address_table scopes; /* The scopes directly inside a DIE, by its address. */

@@ -127,7 +127,8 @@ static struct layout *read_layout(struct unit_layouts *unit) {
         if (form == DW_FORM_implicit_const)
             cursor_sleb128(cursor);
         summary.has_code |= name == DW_AT_low_pc || name == DW_AT_ranges;
-        bool is_sibling = name == DW_AT_sibling && form >= DW_FORM_ref1 && form <= DW_FORM_ref_udata;
+        bool is_sibling =
+            name == DW_AT_sibling && form >= DW_FORM_ref1 && form <= DW_FORM_ref_udata;
         int size = form_size(unit, form);
         if (size == VARIES || is_sibling) {
             steps[count++] = (struct step){known_size, (uint16_t)form, is_sibling};

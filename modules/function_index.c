@@ -43,26 +43,31 @@ bool die_add_ranges(Dwarf_Die *die, const struct elf_image *image, uint64_t rang
     return next == 0;
 }
 
-static void add_ranges(struct function_index *index, struct die_walk *walk, struct range_index *ranges,
-                       uint64_t value) {
+static void add_ranges(struct function_index *index, struct die_walk *walk,
+                       struct range_index *ranges, uint64_t value) {
     if (walk->summary.has_code)
-        index->is_damaged |= !die_add_ranges(&walk->die, index->image, index->range_base, ranges, value);
+        index->is_damaged |=
+            !die_add_ranges(&walk->die, index->image, index->range_base, ranges, value);
 }
 
 /* Nearly all functions are at the top or in namespaces. Types and function bodies hold far more
- * DIEs, so they are entered only once an address has been missed. */
+ * DIEs, so those that can be leapt over are entered only once an address has been missed. */
 static void index_functions(struct function_index *index) {
     index->size -= range_index_size(&index->functions);
     index->functions.count = 0;
     struct die_walk walk;
     die_walk_init(&walk, index->layouts, &index->unit);
     bool enter = true;
+    bool has_leapt = false;
     for (Dwarf_Die *die; (die = die_walk_next(&walk, enter));) {
         uint32_t tag = walk.summary.tag;
         if (tag == DW_TAG_subprogram)
             add_ranges(index, &walk, &index->functions, dwarf_dieoffset(die));
-        enter = index->has_nested_functions || tag == DW_TAG_namespace || tag == DW_TAG_module;
+        enter = index->has_nested_functions || tag == DW_TAG_namespace || tag == DW_TAG_module ||
+                !walk.summary.sibling;
+        has_leapt |= !enter;
     }
+    index->has_nested_functions = !has_leapt;
     range_index_sort(&index->functions);
     index->is_damaged |= die_walk_is_damaged(&walk);
     index->size += range_index_size(&index->functions);
@@ -70,7 +75,8 @@ static void index_functions(struct function_index *index) {
 
 void function_index_init(struct function_index *index, Dwarf_Die *unit, struct die_layouts *layouts,
                          const struct elf_image *image, uint64_t range_base) {
-    *index = (struct function_index){.unit = *unit, .layouts = layouts, .image = image, .range_base = range_base};
+    *index = (struct function_index){
+        .unit = *unit, .layouts = layouts, .image = image, .range_base = range_base};
     index_functions(index);
 }
 
