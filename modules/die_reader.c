@@ -191,11 +191,9 @@ struct die_reader die_reader_at(struct die_layouts *layouts, Dwarf_Die *die) {
 
 struct die_summary die_reader_next(struct die_reader *reader) {
     struct cursor *cursor = &reader->cursor;
-    uint64_t code = cursor_left(cursor) > 0 ? cursor_byte(cursor) : 0;
+    uint64_t code = cursor_left(cursor) > 0 ? cursor_uleb128(cursor) : 0;
     if (code == 0)
         return (struct die_summary){0};
-    if (code & 0x80)
-        code = (code & 0x7f) | cursor_uleb128(cursor) << 7;
     const struct layout *layout = address_table_get(&reader->unit->by_code, code);
     if (!layout && !(layout = read_layouts_up_to(reader->unit, code))) {
         cursor_fail(cursor);

@@ -3,7 +3,7 @@
 #include <glib.h>
 
 enum {
-    FIRST_CAPACITY = 32
+    FIRST_CAPACITY = 8
 };
 
 void address_table_deinit(struct address_table *table) {

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 enum {
-    SMALLEST_BLOCK = 4 << 10,
+    SMALLEST_BLOCK = 512, /* Each module has several arenas, and most hold little. */
     LARGEST_BLOCK = 256 << 10,
 };
 

@@ -2,7 +2,7 @@
 
 #include <glib.h>
 
-static uint64_t read_leb128(struct cursor *cursor, bool is_signed) {
+uint64_t cursor_leb128(struct cursor *cursor, bool is_signed) {
     uint64_t value = 0;
     unsigned shift = 0;
     uint8_t byte;
@@ -17,14 +17,6 @@ static uint64_t read_leb128(struct cursor *cursor, bool is_signed) {
     if (is_signed && shift < 64 && (byte & 0x40))
         value |= UINT64_MAX << shift;
     return cursor->failed ? 0 : value;
-}
-
-uint64_t cursor_uleb128(struct cursor *cursor) {
-    return read_leb128(cursor, false);
-}
-
-int64_t cursor_sleb128(struct cursor *cursor) {
-    return (int64_t)read_leb128(cursor, true);
 }
 
 size_t cursor_enter_record(struct cursor *cursor) {

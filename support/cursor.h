@@ -121,8 +121,18 @@ static inline uint64_t cursor_word(struct cursor *cursor) {
     return cursor_unsigned(cursor, cursor->format.word_size);
 }
 
-uint64_t cursor_uleb128(struct cursor *cursor);
-int64_t cursor_sleb128(struct cursor *cursor);
+uint64_t cursor_leb128(struct cursor *cursor, bool is_signed);
+
+/* Most of these numbers take one byte. */
+static inline uint64_t cursor_uleb128(struct cursor *cursor) {
+    if (cursor_left(cursor) > 0 && cursor->bytes.data[cursor->position] < 0x80)
+        return cursor->bytes.data[cursor->position++];
+    return cursor_leb128(cursor, false);
+}
+
+static inline int64_t cursor_sleb128(struct cursor *cursor) {
+    return (int64_t)cursor_leb128(cursor, true);
+}
 
 /* Reads the length that starts a DWARF record, and makes the cursor end where the record does.
  * Returns the size of the record's offsets: 4 or 8. */
