@@ -1,14 +1,14 @@
 #include "modules/debug_section.h"
 
-#include "support/huge_pages.h"
-
 #include <inttypes.h>
 #include <libdeflate.h>
 #include <lzma.h>
+#include <sys/mman.h>
 #include <zstd.h>
 
 enum {
     COMPRESSION_ZSTD = 2, /* ELFCOMPRESS_ZSTD, which glibc 2.36 lacks. */
+    HUGE_PAGE_SIZE = 2 << 20,
     MAX_MINI_DEBUG_SIZE = 256 << 20,
 };
 
@@ -25,13 +25,14 @@ const struct elf_section *debug_section_find(const struct elf_image *image, cons
     return NULL;
 }
 
+/* Faulting in small pages one by one costs a third as much as inflating into them. */
 static uint8_t *allocate(size_t size) {
     if (size < HUGE_PAGE_SIZE)
         return g_try_malloc(size);
     size += -size % HUGE_PAGE_SIZE;
     uint8_t *memory = aligned_alloc(HUGE_PAGE_SIZE, size);
     if (memory)
-        prefer_huge_pages(memory, size);
+        madvise(memory, size, MADV_HUGEPAGE);
     return memory;
 }
 

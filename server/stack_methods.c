@@ -2,11 +2,9 @@
 #include "protocol/supply.h"
 #include "protocol/wait_json.h"
 #include "server/methods.h"
-#include "support/huge_pages.h"
 
 enum {
-    TYPICAL_FRAME_SIZE = 256,
-    MAX_REUSED_SIZE = 32 << 20, /* malloc takes fresh pages for each block that is larger. */
+    TYPICAL_FRAME_SIZE = 256
 };
 
 static void append_warnings(const struct method_call *call) {
@@ -57,8 +55,6 @@ static void reserve_room(GString *out, const GArray *threads, const struct view 
         frame_count += MIN(g_array_index(threads, struct thread, i).stack.count, view->count);
     size_t length = out->len;
     g_string_truncate(g_string_set_size(out, length + frame_count * TYPICAL_FRAME_SIZE), length);
-    if (out->allocated_len >= MAX_REUSED_SIZE)
-        prefer_huge_pages(out->str, out->allocated_len);
 }
 
 /* Capture and walk, then name: the target is free again before any debug file is opened. */
