@@ -117,6 +117,11 @@ static enum framer_outcome next_body(struct framer *framer, struct bytes *messag
     framer->is_broken = true;
     if (length > MAX_MESSAGE_SIZE)
         return too_large(error);
+    if (is_malformed && !headers_size) {
+        error_format(error, ERROR_LIMIT, "the headers are past the limit of %d KiB",
+                     MAX_HEADERS_SIZE >> 10);
+        return FRAMER_ERROR;
+    }
     error_format(error, ERROR_PARSE, "%s",
                  is_malformed
                      ? "expected a Content-Length header with a number, then a blank line"

@@ -76,6 +76,12 @@ static bool reach_subject(struct job *job, struct method_call *call, struct erro
     return check_subject(job, call, error);
 }
 
+/* A process seems gone when its files cannot be opened. */
+static void blame_descriptors(const struct job *job, struct error *error) {
+    if (error->kind == ERROR_NO_SUCH_PROCESS && job->service->descriptor_limit)
+        descriptors_check(descriptors_limit(), error);
+}
+
 static void answer(struct job *job) {
     struct method_call call = {
         job->service,        job->request.parameters,    .monitor = job->monitor,
@@ -83,10 +89,12 @@ static void answer(struct job *job) {
         .out = job->response};
     struct error error;
     envelope_begin_result(job->response, job->request.id);
-    if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error))
+    if ((!job->lane || reach_subject(job, &call, &error)) && job->method->run(&call, &error)) {
         g_string_append_c(job->response, '}');
-    else
+    } else {
+        blame_descriptors(job, &error);
         job_fail(job, &error);
+    }
     if (job->lane && job->lane->subject.target)
         address_map_finish_request(job->lane->subject.target->map);
 }
