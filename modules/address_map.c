@@ -25,6 +25,7 @@ struct address_map {
     unsigned requests_until_settled;
     struct perf_map perf_map;
     uint64_t perf_map_version;
+    size_t perf_map_charge;
     bool needs_perf_map;    /* Some address has had no name from a module. */
     bool has_read_perf_map; /* In this request. */
     struct arena jit_names;
@@ -49,6 +50,7 @@ void address_map_destroy(struct address_map *map) {
     g_ptr_array_unref(map->retired);
     g_ptr_array_unref(map->in_use);
     perf_map_deinit(&map->perf_map);
+    module_cache_charge(map->cache, &map->perf_map_charge, 0);
     jit_code_deinit(&map->jit_code);
     g_free(map);
 }
@@ -65,7 +67,17 @@ static void release_mappings(struct address_map *map) {
     map->last = NULL;
 }
 
+static void charge_perf_map(struct address_map *map) {
+    size_t size = perf_map_size(&map->perf_map);
+    if (size == map->perf_map_charge ||
+        module_cache_charge(map->cache, &map->perf_map_charge, size))
+        return;
+    perf_map_deinit(&map->perf_map);
+    map->perf_map_version = names_version_create();
+}
+
 void address_map_finish_request(struct address_map *map) {
+    charge_perf_map(map);
     release_mappings(map);
     g_ptr_array_set_size(map->retired, 0);
     arena_deinit(&map->jit_names);

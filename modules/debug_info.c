@@ -6,6 +6,7 @@
 #include "modules/split_dwarf.h"
 #include "modules/supplement.h"
 #include "modules/unit_index.h"
+#include "modules/unit_lengths.h"
 
 #include <dwarf.h>
 
@@ -40,6 +41,7 @@ struct debug_info {
     struct die_names names;
     size_t units_size;
     bool is_damaged;
+    bool has_checked_lengths;
 };
 
 static void unit_destroy(void *pointer) {
@@ -241,6 +243,39 @@ void debug_info_find(struct debug_info *info, struct debug_query query,
         find_in_unit(info, unit, query, answer);
     if (index->damage)
         note_damage(info, info->debug_path, g_steal_pointer(&index->damage));
+}
+
+/* Takes over `units`. Nothing may have been read from the file yet. */
+static void replace_units(struct debug_info *info, uint8_t *units, size_t size) {
+    struct dwarf_file file = {.format = info->file.format};
+    for (size_t i = 0; i < DWARF_SECTION_COUNT; i++) {
+        file.sections[i] = info->file.sections[i];
+        info->file.sections[i] = (struct section_contents){0};
+    }
+    section_contents_deinit(&file.sections[DWARF_INFO]);
+    file.sections[DWARF_INFO] = (struct section_contents){{units, size}, units};
+    dwarf_file_deinit(&info->file);
+    info->file = file;
+    if (dwarf_file_open(&info->file, &(struct error){0}) && info->supplement_file.dwarf)
+        dwarf_setalt(info->file.dwarf, info->supplement_file.dwarf);
+}
+
+/* libdw never forgets where it took a unit to end, so it has to start afresh. */
+struct debug_info *debug_info_create_mended(struct debug_info *info,
+                                            const struct file_search *search) {
+    bool is_suspect = info->is_damaged || info->unit_index.progress == UNITS_ALL_INDEXED;
+    if (!is_suspect || info->has_checked_lengths)
+        return NULL;
+    info->has_checked_lengths = true;
+    uint8_t *units = unit_lengths_mend(&info->file);
+    if (!units)
+        return NULL;
+    struct debug_info *mended = debug_info_create(info->image, info->debug_path, info->module_path,
+                                                  search, info->names.strings, info->faults);
+    replace_units(mended, units, info->file.sections[DWARF_INFO].bytes.size);
+    mended->has_checked_lengths = true;
+    note_damage(mended, info->debug_path, "the length of a unit in .debug_info is damaged");
+    return mended;
 }
 
 bool debug_info_is_outdated(struct debug_info *info, const struct file_search *search) {

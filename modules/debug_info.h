@@ -29,6 +29,11 @@ struct debug_info *debug_info_create(const struct elf_image *image, const char *
                                      struct arena *strings, struct faults *faults);
 void debug_info_destroy(struct debug_info *info);
 
+/* Call it after a search. If a unit's damaged length may have hidden others from that, this gives a
+ * replacement that has them; otherwise NULL. */
+struct debug_info *debug_info_create_mended(struct debug_info *info,
+                                            const struct file_search *search);
+
 /* `answer` must start empty. */
 void debug_info_find(struct debug_info *info, struct debug_query query,
                      struct debug_answer *answer);

@@ -18,6 +18,7 @@ struct module_cache {
     plt_decoder *decode_plt;
     GHashTable *modules;
     GQueue evictable; /* Least recently used first. */
+    size_t outside_size;
     struct module_cache_stats stats;
 };
 
@@ -200,6 +201,17 @@ void module_unpin(struct module_handle *handle) {
     SCOPED_LOCK(&handle->cache->lock);
     handle->pins--;
     settle(handle);
+}
+
+bool module_cache_charge(struct module_cache *cache, size_t *charged_size, size_t size) {
+    SCOPED_LOCK(&cache->lock);
+    bool fits = cache->outside_size - *charged_size + size <= cache->stats.limit;
+    size_t kept_size = fits ? size : 0;
+    cache->outside_size += kept_size - *charged_size;
+    cache->stats.size += kept_size - *charged_size;
+    cache->stats.evictions += !fits;
+    *charged_size = kept_size;
+    return fits;
 }
 
 struct module_cache_stats module_cache_stats(struct module_cache *cache) {

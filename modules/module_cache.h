@@ -55,4 +55,9 @@ const struct elf_image *module_handle_image(const struct module_handle *handle);
 struct module *module_pin(struct module_handle *handle);
 void module_unpin(struct module_handle *handle);
 
+/* Counts memory that a target keeps for itself, which modules then make way for. `charged_size` is
+ * the caller's account, and starts at 0. False, with the account cleared, if all such memory would
+ * be past the limit. */
+bool module_cache_charge(struct module_cache *cache, size_t *charged_size, size_t size);
+
 struct module_cache_stats module_cache_stats(struct module_cache *cache);

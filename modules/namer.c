@@ -221,12 +221,23 @@ static void rename_function(struct debug_answer *answer, const char *name) {
     }
 }
 
+static void ask_dwarf(struct namer *namer, struct debug_query query, struct debug_answer *answer) {
+    debug_info_find(namer->debug_info, query, answer);
+    struct debug_info *mended = debug_info_create_mended(namer->debug_info, query.search);
+    if (!mended)
+        return;
+    debug_info_destroy(namer->debug_info);
+    namer->debug_info = mended;
+    answer->count = 0;
+    answer->linker_name = NULL;
+    debug_info_find(mended, query, answer);
+}
+
 static void find_places(struct namer *namer, struct module_place place, uint64_t elf_address,
                         uint64_t function_start, struct debug_answer *answer) {
     bool is_in_function = symbols_cover(symbols_of(namer), elf_address) || function_start;
     if (debug_info_of(namer, place))
-        debug_info_find(namer->debug_info,
-                        (struct debug_query){elf_address, is_in_function, &place.search}, answer);
+        ask_dwarf(namer, (struct debug_query){elf_address, is_in_function, &place.search}, answer);
     if (answer->count > 0)
         return;
     answer->count = go_table_find_frames(&namer->go_table, elf_address, answer->frames);

@@ -4,6 +4,7 @@
 
 enum {
     MAX_FILE_SIZE = 1 << 30,
+    MAX_LINES = 8000000,
     MAX_LINE_SIZE = 64 << 10,
     MAX_RECENT = 4096,
 };
@@ -36,12 +37,13 @@ static void add_line(struct perf_map *map, char *line) {
         map->names = g_ptr_array_new();
     range_index_add(&map->recent, start, start + size, map->names->len);
     g_ptr_array_add(map->names, arena_string(&map->arena, line));
+    map->is_too_large = map->names->len > MAX_LINES;
 }
 
 /* A last line with no newline counts, but may be half written, so it is read again next time. */
 static void read_lines(struct perf_map *map, int descriptor, uint64_t file_size) {
     g_autofree char *text = g_malloc(MAX_LINE_SIZE + 1);
-    for (ssize_t size = MAX_LINE_SIZE; size == MAX_LINE_SIZE;) {
+    for (ssize_t size = MAX_LINE_SIZE; size == MAX_LINE_SIZE && !map->is_too_large;) {
         size = pread(descriptor, text, MIN(MAX_LINE_SIZE, file_size - map->parsed_size),
                      (off_t)map->parsed_size);
         if (size <= 0)
@@ -98,10 +100,21 @@ bool perf_map_update(struct perf_map *map, int descriptor) {
     if (!has_only_grown(map, descriptor, now))
         perf_map_deinit(map);
     map->identity = now;
-    read_lines(map, descriptor, MIN(now.size, MAX_FILE_SIZE));
+    map->is_too_large |= now.size > MAX_FILE_SIZE;
+    read_lines(map, descriptor, now.size);
+    if (map->is_too_large) {
+        uint64_t parsed_size = map->parsed_size;
+        perf_map_deinit(map);
+        *map = (struct perf_map){.identity = now, .parsed_size = parsed_size, .is_too_large = true};
+    }
     sort(map);
     map->sample = read_sample(descriptor, map->parsed_size);
     return true;
+}
+
+size_t perf_map_size(const struct perf_map *map) {
+    return range_index_size(&map->settled) + range_index_size(&map->recent) + map->arena.size +
+           (map->names ? map->names->len * sizeof(char *) : 0);
 }
 
 const char *perf_map_find(const struct perf_map *map, uint64_t runtime_address) {

@@ -22,14 +22,18 @@ struct perf_map {
     struct file_identity identity;
     uint64_t parsed_size; /* Up to the end of the last whole line. */
     bool is_in_long_line; /* Or of part of a line that is too long, whose rest is skipped. */
+    bool is_too_large;
     struct perf_map_sample sample;
 };
 
 /* Leaves the map ready for use again. */
 void perf_map_deinit(struct perf_map *map);
 
-/* Reads what is new in the file; -1 means that there is no file. True if anything changed. */
+/* Reads what is new in the file; -1 means that there is no file. True if anything changed. A file
+ * past the limits gives no names, as those in the part that fits may have been overridden. */
 bool perf_map_update(struct perf_map *map, int descriptor);
+
+size_t perf_map_size(const struct perf_map *map);
 
 /* NULL, or a string that lasts until the next update. */
 const char *perf_map_find(const struct perf_map *map, uint64_t runtime_address);

@@ -61,6 +61,16 @@ def test_damage_to_one_unit_spares_the_next(compiler, section, offset, directory
     assert section in view.faults()
 
 
+@pytest.mark.parametrize("compiler, version", [("gcc", 5), ("clang", 4)])
+@pytest.mark.parametrize("length", [0, 40, 1000, 0x7f7f7f7f, 0xffffffff])
+def test_a_damaged_unit_length_hides_no_later_unit(compiler, version, length, directory, look):
+    program = build_chain(directory, f"-gdwarf-{version}", compiler=compiler)
+    overwrite(program, ".debug_info", 0, length.to_bytes(4, "little"))
+    view = look(program)
+    assert view.chain() == CHAIN
+    assert "the length of a unit" in view.faults()
+
+
 @pytest.mark.parametrize("compression", ["zlib", "zstd"])
 @pytest.mark.parametrize("offset, data, fault", [(24, bytes(16), "does not inflate"),
                                                  (8, b"\xff" * 7, "past the 4 GiB limit"),

@@ -130,3 +130,34 @@ def test_a_long_line_is_cut_and_its_rest_is_not_a_line(jit):
     assert jit.name() == name
     jit.write(f"{start}next\n", mode="ab")
     assert jit.name() == "next"
+
+
+def test_a_map_counts_toward_the_cache_limit(jit, client):
+    jit.name()
+    before = client.call("stats")["cache"]["bytes"]
+    jit.write("1000 8 other\n" * 100_000 + "{:x} 8 compiled\n")
+    assert jit.name() == "compiled"
+    assert client.call("stats")["cache"]["bytes"] > before + 100_000 * 32
+    client.call("detach", target=jit.view.target)
+    assert client.call("stats")["cache"]["bytes"] < before + 100_000
+
+
+def test_a_map_that_the_cache_has_no_room_for_is_used_but_not_kept(jit, serve):
+    client = serve("--cache-size", 1).connect()
+    jit.view = View(client, jit.view.stacks()["pid"])
+    jit.write("1000 8 other\n" * 100_000 + "{:x} 8 compiled\n")
+    assert [jit.name(), jit.name()] == ["compiled"] * 2
+    assert client.call("stats")["cache"]["bytes"] <= 1 << 20
+    jit.map_file.unlink()
+    assert jit.name() is None
+
+
+@pytest.mark.parametrize("limit", ["size", "lines"])
+def test_a_map_past_a_limit_gives_no_name_that_may_be_outdated(jit, limit):
+    jit.write("{:x} 8 first\n" + "1 0 a\n" * 8_000_000 * (limit == "lines"))
+    if limit == "size":
+        os.truncate(jit.map_file, (1 << 30) + 1)
+    jit.write("\n{:x} 8 recompiled\n", "ab")
+    assert jit.name() is None
+    jit.write("{:x} 8 fresh\n")
+    assert jit.name() == "fresh"
