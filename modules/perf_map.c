@@ -48,6 +48,8 @@ static void read_lines(struct perf_map *map, int descriptor, uint64_t file_size)
                      (off_t)map->parsed_size);
         if (size <= 0)
             return;
+        for (char *next = text; (next = memchr(next, '\r', text + size - next));)
+            *next = '\n';
         char *line = text;
         for (char *end; (end = memchr(line, '\n', text + size - line)); line = end + 1) {
             *end = '\0';

@@ -47,6 +47,7 @@ def jit(start_jit):
     ("0x{:016x} 0x0000000000000008 int Shop.open(long)\n", "int Shop.open(long)"),
     ("{:X} 8 JS:*open /a b/shop.js:1:2\r\n1000 8 other\r\n", "JS:*open /a b/shop.js:1:2"),
     ("\n\n  {:x}\t8\tcompiled  \n\n", "compiled"),
+    ("{0:x} 8 first\r{0:x} 8 编译\r1000 8 other\r", "编译"),
     ("\ufeff{:x} 8 compiled\n", "compiled"),
     ("# a note\nzz 8 no\n10\n\0\0\n{:x} 8 compiled\nffffffffffffffff 8 wraps\n", "compiled"),
     ("{0:x} 8 first\n{0:x} 8 recompiled\n", "recompiled"),
