@@ -19,7 +19,7 @@ def modules_in_maps(pid: int) -> list[Json]:
     rows = [(line.split(maxsplit=5) + [""])[:6]
             for line in Path(f"/proc/{pid}/maps").read_text().splitlines()]
     with_code = {row[5] for row in rows if "x" in row[1]} - {"", "[vsyscall]"}
-    modules = []
+    modules: list[Json] = []
     for span, permissions, _, _, _, path in rows:
         start, end = (int(word, 16) for word in span.split("-"))
         if path in with_code:

@@ -1,5 +1,4 @@
-"""What ten times the size costs. Where the frames grow, cost may grow as much; where only the
-binary or the map does, a warm request must not grow at all."""
+"""What ten times the size costs: first where the frames grow, and then where they do not."""
 
 from pathlib import Path
 from typing import Callable
@@ -12,7 +11,8 @@ from subjects import libraries, padded, parked
 # What grows, its smaller size, how to start it, and the walk options.
 CASES: list[tuple[str, int, Callable[[Path, int], Program], Json]] = [
     ("threads", 1000, lambda path, size: parked(path, size, 30), {}),
-    ("calls deep", 20_000, lambda path, size: parked(path, 1, size), {}),
+    ("calls deep", 10_000, lambda path, size: parked(path, 1, size), {}),
+    ("calls deep", 100_000, lambda path, size: parked(path, 1, size), {}),
     ("libraries on the stack", 50, lambda path, size: libraries(path, size, size), {}),
     ("calls deep, of which 20 are asked for", 20_000,
      lambda path, size: parked(path, 1, size), {"count": 20}),
@@ -31,7 +31,7 @@ def contenders(size: int, pid: int, server: Server, options: Json) -> list[Conte
             == {tid: stack[:count] for tid, stack in eu_stack(pid).items()},
             "stackd and eu-stack found different return addresses")
     warm = request(f"{size:,}: stacks, warm", server, client, target=target, **options)
-    warm.repeats = 3
+    warm.repeats = 2
     return [warm, command(f"{size:,}: stackd dump", STACKD, "dump", pid,
                           *([f"--max-frames={count}"] if count else []))]
 

@@ -27,7 +27,8 @@ SUBJECTS: dict[str, Callable[[Path], ContextManager[Program]]] = {
     "JVM": subjects.java,
     "PostgreSQL": subjects.postgres,
     "Frame pointers": lambda path: subjects.parked(path, 64, 30, "-fno-omit-frame-pointer"),
-    "500 libraries": lambda path: subjects.libraries(path, 500, 500),
+    "500 libraries, 20 on the stack": lambda path: subjects.libraries(path, 500, 20),
+    "500 libraries, all on the stack": lambda path: subjects.libraries(path, 500, 500),
     "10,000 threads": lambda path: subjects.parked(path, 10_000, 30),
     "A million frames": lambda path: subjects.parked(path, 1, 1_000_000),
 }
