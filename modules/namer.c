@@ -21,6 +21,7 @@ struct namer {
     struct symbols *symbols;
     struct go_table go_table; /* Made with the symbols. */
     struct debug_info *debug_info;
+    bool was_trimmed; /* `faults` has all that opening the DWARF would add. */
     struct faults faults;
     struct address_table readable_names; /* By the address of the symbol's name. */
     struct address_table answers[SYMBOLS_FULL + 1];
@@ -50,6 +51,7 @@ static void forget(struct namer *namer) {
     g_clear_pointer(&namer->symbols, symbols_destroy);
     g_clear_pointer(&namer->mini_image, elf_image_destroy);
     faults_deinit(&namer->faults);
+    namer->was_trimmed = false;
     namer->version = names_version_create();
 }
 
@@ -74,6 +76,7 @@ bool namer_trim(struct namer *namer) {
     if (!namer->debug_info || !debug_info_is_complete(namer->debug_info))
         return false;
     g_clear_pointer(&namer->debug_info, debug_info_destroy);
+    namer->was_trimmed = true;
     return true;
 }
 
@@ -292,7 +295,7 @@ void namer_report(struct namer *namer, struct module_place place, struct name_re
         .has_dynamic_symbols = elf_dynamic_symbols(namer->image).count > 1,
         .has_mini_debug_info = namer->mini_image != NULL,
         .has_go_table = namer->go_table.function_count > 0,
-        .has_dwarf = debug_info_of(namer, place) != NULL,
+        .has_dwarf = namer->was_trimmed || debug_info_of(namer, place) != NULL,
         .debug_file = g_strdup(namer->debug_file.path),
     };
     faults_add_all(&report->faults, &namer->faults);

@@ -113,6 +113,8 @@ def test_names_are_kept_when_the_debug_info_is_too_large_to_keep(start, build, s
     assert before["evictions"] > 0 and before["bytes"] <= 3 << 20
     assert client.call("stacks", pid=program.pid) == stacks
     assert cache(client)["names"]["misses"] == before["names"]["misses"]
+    assert "dwarf" in next(module["symbols"] for module in client.call(
+        "modules", pid=program.pid)["modules"] if module["name"] == "libc.so.6")
     other = start(build("calls.c"), 3).wait_until_blocked()
     assert client.call("stacks", pid=other.pid) == serve().connect().call("stacks", pid=other.pid)
 
