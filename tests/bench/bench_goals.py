@@ -9,7 +9,6 @@ from typing import Callable, Iterator
 
 from harness import (BUILD, STACKD, Client, Json, Program, Server, addresses, compile_program, dump,
                      functions, thread_states, wait_until)
-from harness import run as output_of
 from measure import Contender, command, compare, on_cores, request, require, resident_peak_kb
 from peers import Gdb, eu_stack, gdb_command, gdb_functions
 
@@ -38,7 +37,7 @@ class Goal:
 
 
 def against_best(path: str, medians: dict[str, float], ours: str, ratio: float) -> Goal:
-    peer = min((name for name in medians if not name.startswith(("stackd", "nothing"))),
+    peer = min((name for name in medians if not name.startswith("stackd")),
                key=lambda name: medians[name])
     return Goal(path, medians[ours] * 1000, peer.partition(",")[0], medians[peer] * 1000, ratio)
 
@@ -160,7 +159,7 @@ def cold_dumps(parked: Path, rounds: int) -> Iterator[Goal]:
 
 
 def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
-    """The thread gets a core of its own, or waiting for the tool's time slice would count."""
+    """The thread gets a core of its own, so that it need not wait for the tool's time slice."""
     cores = os.sched_getaffinity(0)
     require(len(cores) > 1, "it needs two cores")
     with on_cores(cores - {max(cores)}), Program(parked, 64, 30, "spin") as program, \
@@ -174,16 +173,15 @@ def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
             os.kill(program.pid, signal.SIGUSR1)
             return int(program.read_line()) / 1e6
 
-        medians = compare("Longest stall of a running thread, by its own clock", [
+        medians = compare("Longest hold of a running thread, by its own clock", [
             replace(each, prepare=longest_stall, seconds=longest_stall, peak_kb=lambda: None)
             for each in [
                 request("stackd stacks", server, client, target=target),
                 request("stackd stacks, consistent", server, client, target=target,
                         consistent=True),
-                replace(command("stackd dump", STACKD, "dump", program.pid), repeats=3),
-                replace(command("eu-stack -q", "eu-stack", "-q", "-p", program.pid), repeats=3),
+                replace(command("stackd dump", STACKD, "dump", program.pid), repeats=5),
+                replace(command("eu-stack -q", "eu-stack", "-q", "-p", program.pid), repeats=5),
                 command("gdb", *gdb_command(program.pid), "-batch", "-ex", BACKTRACES),
-                Contender("nothing: the start of another program", lambda: output_of("true")),
             ]], rounds)
     yield against_best("A running thread is held, by `stacks`", medians, "stackd stacks", 2)
     yield against_best("A running thread is held, by `dump`", medians, "stackd dump", 2)

@@ -5,12 +5,16 @@
  *
  * Prints "ready" once every thread is parked. With "spin", the main thread
  * busy-reads the clock and, on SIGUSR1, prints the longest time in microseconds
- * that it was kept from running since the previous SIGUSR1. */
+ * that it was stopped or blocked since the previous SIGUSR1. */
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -62,11 +66,22 @@ static double now_us(void) {
     return t.tv_sec * 1e6 + t.tv_nsec / 1e3;
 }
 
+/* Losing the core to some other program does not count. */
+static int has_slept(void) {
+    static long sleeps;
+    struct rusage usage;
+    getrusage(RUSAGE_THREAD, &usage);
+    long earlier = sleeps;
+    sleeps = usage.ru_nvcsw;
+    return sleeps != earlier;
+}
+
 static void spin(void) {
     signal(SIGUSR1, on_report);
+    int is_watched = 0;
     for (double last = now_us(), longest = 0; forever;) {
         double now = now_us();
-        if (now - last > longest)
+        if (is_watched && now - last > 2 && has_slept() && now - last > longest)
             longest = now - last;
         last = now;
         if (report) {
@@ -74,6 +89,8 @@ static void spin(void) {
             printf("%.0f\n", longest);
             fflush(stdout);
             longest = 0;
+            is_watched = 1;
+            has_slept();
             last = now_us();
         }
     }

@@ -6,7 +6,7 @@
 
 enum {
     COUNT = 1 << 14,
-    ROUNDS = 40,
+    ROUNDS = 30,
 };
 
 static int compare(const void *a, const void *b) {
