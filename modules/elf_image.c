@@ -82,10 +82,14 @@ static void find_build_id(struct elf_image *image) {
     }
 }
 
-static struct elf_image *parse(struct elf_image *image, struct error *error) {
+/* libelf gets no mapping of a file: it would check a header and then read it again, by when the
+ * file may have been cut or rewritten. */
+static struct elf_image *parse(struct elf_image *image, int descriptor, struct error *error) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, start_libelf);
-    Elf *elf = image->bytes.size ? elf_memory((char *)image->bytes.data, image->bytes.size) : NULL;
+    Elf *elf = image->file         ? elf_begin(descriptor, ELF_C_READ, NULL)
+               : image->bytes.size ? elf_memory((char *)image->bytes.data, image->bytes.size)
+                                   : NULL;
     GElf_Ehdr header;
     if (elf_kind(elf) == ELF_K_ELF && gelf_getehdr(elf, &header)) {
         image->format.word_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
@@ -93,7 +97,7 @@ static struct elf_image *parse(struct elf_image *image, struct error *error) {
         image->machine = header.e_machine;
         image->type = header.e_type;
         image->entry_address = header.e_entry;
-        image->header.size = gelf_fsize(elf, ELF_T_EHDR, 1, EV_CURRENT);
+        image->header.size = MIN(gelf_fsize(elf, ELF_T_EHDR, 1, EV_CURRENT), image->bytes.size);
         image->header.data = arena_copy(&image->arena, image->bytes.data, image->header.size);
         read_segments(image, elf);
         read_sections(image, elf);
@@ -109,7 +113,7 @@ static struct elf_image *parse(struct elf_image *image, struct error *error) {
 struct elf_image *elf_image_create(int descriptor, struct error *error) {
     struct elf_image *image = g_new0(struct elf_image, 1);
     if (!file_identify(descriptor, &image->identity) || image->identity.size == 0)
-        return parse(image, error);
+        return parse(image, -1, error);
     image->file = mapped_file_create(descriptor, image->identity.size);
     if (!image->file) {
         error_format(error, ERROR_SYSTEM, "cannot be mapped: %s", g_strerror(errno));
@@ -117,14 +121,14 @@ struct elf_image *elf_image_create(int descriptor, struct error *error) {
         return NULL;
     }
     image->bytes = mapped_file_bytes(image->file);
-    return parse(image, error);
+    return parse(image, descriptor, error);
 }
 
 struct elf_image *elf_image_create_from_bytes(uint8_t *data, size_t size, struct error *error) {
     struct elf_image *image = g_new0(struct elf_image, 1);
     image->bytes.data = data;
     image->bytes.size = size;
-    return parse(image, error);
+    return parse(image, -1, error);
 }
 
 void elf_image_destroy(struct elf_image *image) {
