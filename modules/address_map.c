@@ -5,7 +5,10 @@
 #include "support/scoped.h"
 
 enum {
+    /* A request stops reading the map anew once it is past both. A thread that keeps waking in a
+     * library that keeps going can take hundreds of tries. */
     MAX_LOADS_PER_REQUEST = 16,
+    MAX_LOADING_US_PER_REQUEST = 200000,
     REQUESTS_UNTIL_SETTLED = 16,
     /* A process that unloads code may swap two libraries and back between a copy and its check. */
     REQUESTS_AFTER_UNLOAD = 1024,
@@ -22,6 +25,7 @@ struct address_map {
     uint64_t loaded_epoch;
     struct root_identity root;
     unsigned load_count;
+    int64_t loading_us;
     unsigned requests_until_settled;
     struct perf_map perf_map;
     uint64_t perf_map_version;
@@ -85,11 +89,12 @@ void address_map_finish_request(struct address_map *map) {
     map->requests_until_settled -= map->requests_until_settled > 0;
     map->has_read_perf_map = false;
     map->load_count = 0;
+    map->loading_us = 0;
     map->epoch++;
 }
 
 void address_map_expire(struct address_map *map) {
-    if (map->load_count < MAX_LOADS_PER_REQUEST) {
+    if (map->load_count < MAX_LOADS_PER_REQUEST || map->loading_us < MAX_LOADING_US_PER_REQUEST) {
         map->epoch++;
         map->last = NULL;
     }
@@ -154,12 +159,14 @@ bool address_map_load(struct address_map *map) {
     if (map->loaded_epoch == map->epoch)
         return true;
     g_autoptr(GArray) regions = g_array_new(false, false, sizeof(struct region));
+    int64_t start = g_get_monotonic_time();
     bool listed = map->source->list(map->source, regions);
     if (listed)
         merge(map, regions);
     map->root = root_identify(map->source->search.target_root);
     map->loaded_epoch = map->epoch;
     map->load_count++;
+    map->loading_us += g_get_monotonic_time() - start;
     return listed;
 }
 
