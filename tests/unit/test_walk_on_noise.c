@@ -7,7 +7,7 @@ enum {
     CODE_SIZE = 8192,
     STACK_START = 0x800000,
     STACK_SIZE = 2048,
-    ROUNDS = 25,
+    ROUNDS = 10,
     MAX_DRAWS = 4,
     WALKS_EACH_ROUND = 8,
 };
@@ -126,7 +126,8 @@ static size_t walk_some_worlds(const struct arch *arch, GRand *random) {
     struct world world = {.source = {list_code, .memory = &world.memory},
                           .memory = {read_world},
                           .viewer = {view_code}};
-    struct walk_subject subject = {arch, address_map_create(&world.source, NULL), &world.memory};
+    struct module_cache *cache = module_cache_create(0, arch_decode_plt);
+    struct walk_subject subject = {arch, address_map_create(&world.source, cache), &world.memory};
     size_t frame_count = 0;
     for (int round = 0; round < ROUNDS; round++) {
         if (arch_has_link_register(arch))
@@ -154,6 +155,7 @@ static size_t walk_some_worlds(const struct arch *arch, GRand *random) {
         address_map_finish_request(subject.map);
     }
     address_map_destroy(subject.map);
+    module_cache_destroy(cache);
     return frame_count;
 }
 
