@@ -1,9 +1,11 @@
 """How much sampling at 100 Hz slows a busy thread, by its own clock, beside 16 blocked ones.
 
 A machine's speed drifts by more than the effect. So two twins take short turns at the same work,
-one of them sampled, and the tool is stopped during the other's turn. They swap parts each round."""
+one of them sampled, and the tool is stopped during the other's turn. One twin can be quicker by its
+layout in memory alone, so each ratio is the mean of two, for which they swap parts."""
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -49,13 +51,12 @@ def paired_turns(tool: Tool, sampled: Program, spared: Program) -> list[float]:
 def measure(title: str, workload: Path, core: int, tools: dict[str, Tool], rounds: int) -> None:
     ratios: dict[str, list[float]] = {name: [] for name in tools}
     with Program(workload, 16) as one, Program(workload, 16) as other:
-        twins = [one, other]
-        for twin in twins:
+        for twin in (one, other):
             os.sched_setaffinity(twin.pid, {core})
-        for _ in range(rounds):
-            twins.reverse()
+        for _ in range(0, rounds, 2):
             for name, tool in tools.items():
-                ratios[name] += paired_turns(tool, *twins)
+                both_ways = zip(paired_turns(tool, one, other), paired_turns(tool, other, one))
+                ratios[name] += [math.sqrt(first * second) for first, second in both_ways]
     print(f"\nSlowdown of a busy thread sampled at 100 Hz, {title}, with its 95% interval")
     for name, values in ratios.items():
         print(f"  {name:44} {slowdown(values)}", flush=True)

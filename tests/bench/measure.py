@@ -99,7 +99,7 @@ def slowdown(ratios: Sequence[float]) -> str:
     ordered = sorted(ratios)
     rank = max(0, math.floor(len(ordered) / 2 - 0.98 * math.sqrt(len(ordered))) - 1)
     return (f"{statistics.median(ordered) - 1:+7.1%}"
-            f" ({ordered[rank] - 1:+.1%} to {ordered[-1 - rank] - 1:+.1%}, {len(ordered)} pairs)")
+            f" ({ordered[rank] - 1:+.1%} to {ordered[-1 - rank] - 1:+.1%}, {len(ordered)} ratios)")
 
 
 def require(condition: bool, failure: str) -> None:
