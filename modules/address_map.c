@@ -194,6 +194,8 @@ bool address_map_is_using(const struct address_map *map, uint64_t runtime_addres
 static bool is_unchanged(const struct address_map *map, struct mapping *mapping) {
     if (mapping->checked_epoch == map->epoch)
         return true;
+    if (!mapping->is_in_use && mapping_file_was_rewritten(mapping, map->source))
+        return false;
     /* It may have been resolved while its file was being unloaded. */
     if (!mapping->has_stamp && mapping->region.inode != 0 && address_map_is_changing(map))
         return false;
@@ -315,6 +317,7 @@ struct source_frames address_map_names(struct address_map *map, const struct map
     if (!mapping || level == SYMBOLS_NONE)
         return (struct source_frames){&nameless, 1};
     struct source_frames names = {&nameless, 1};
+    ((struct mapping *)mapping)->has_read_file = true;
     if (mapping->module)
         names = module_names(mapping->module, place_of(map, mapping),
                              runtime_address - mapping->load_bias, level);

@@ -6,6 +6,7 @@
 enum {
     SAMPLE_SIZE = 1024,
     MAX_NEIGHBOUR_DISTANCE = 8,
+    FILE_CHECK_INTERVAL_US = 200000,
 };
 
 struct resolver {
@@ -55,6 +56,23 @@ bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory) {
         return false;
     const struct elf_image *image = module_handle_image(mapping->handle);
     return has_build_id_at(image, mapping->load_bias, memory) && elf_image_is_intact(image);
+}
+
+bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source *source) {
+    if (!mapping->has_read_file || !mapping->handle || source->find_module ||
+        g_get_monotonic_time() < mapping->file_check_time + FILE_CHECK_INTERVAL_US)
+        return false;
+    mapping->has_read_file = false;
+    mapping->file_check_time = g_get_monotonic_time();
+    size_t root = source->search.target_root == FILE_OUR_ROOT ? FILE_SEARCH_ROOTS - 1 : 0;
+    SCOPED_DESCRIPTOR file = file_search_open(&source->search, root, mapping->region.path);
+    struct file_identity now;
+    if (file < 0 || !file_identify(file, &now) || now.inode != mapping->region.inode ||
+        memcmp(&now, &module_handle_image(mapping->handle)->identity, sizeof now) == 0 ||
+        memcmp(&now, &mapping->rewritten_file, sizeof now) == 0)
+        return false;
+    mapping->rewritten_file = now;
+    return true;
 }
 
 /* Whether the mapping being resolved holds code of `image`, were that loaded with this bias. */
@@ -207,6 +225,8 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
     const struct region *region = &mapping->region;
     drop_module(mapping);
     faults_deinit(&mapping->faults);
+    mapping->has_read_file = true;
+    mapping->file_check_time = g_get_monotonic_time();
     if (source->find_module) {
         struct module_handle *handle = source->find_module(source, region, &mapping->faults);
         if (handle)

@@ -51,6 +51,9 @@ struct mapping {
     bool is_in_use;
     bool sought_more_tables;
     uint64_t checked_epoch;
+    bool has_read_file; /* Since `file_check_time`. */
+    int64_t file_check_time;
+    struct file_identity rewritten_file;
     uint64_t names_version;
 };
 
@@ -65,3 +68,8 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
 
 /* Whether the target still has the module's build-id where it was. */
 bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory);
+
+/* What is read from a file while it is being rewritten in place stays wrong, even once its old
+ * bytes are back. True, once for each change, if that may have happened. It costs nothing unless
+ * `has_read_file` is set, and looks only a few times a second. */
+bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source *source);

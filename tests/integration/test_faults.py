@@ -90,7 +90,8 @@ def test_a_file_that_is_cut_and_rewritten_amid_requests(directory, look, is_debu
     finally:
         is_over.set()
         writer.join()
-    assert view.chain() == CHAIN
+    os.utime(victim, (1, 1))  # The clock of file times may be too coarse to show the last write.
+    wait_until(lambda: view.chain() == CHAIN, "the names to come back")
 
 
 def test_half_a_message_and_a_hang_up_end_a_pause(client, pid):
