@@ -61,7 +61,7 @@ bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory) {
 bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source *source) {
     if (!mapping->has_read_file || !mapping->handle || source->find_module ||
         g_get_monotonic_time() < mapping->file_check_time + FILE_CHECK_INTERVAL_US)
-        return false;
+        return mapping->is_outdated;
     mapping->has_read_file = false;
     mapping->file_check_time = g_get_monotonic_time();
     size_t root = source->search.target_root == FILE_OUR_ROOT ? FILE_SEARCH_ROOTS - 1 : 0;
@@ -72,6 +72,7 @@ bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source
         memcmp(&now, &mapping->rewritten_file, sizeof now) == 0)
         return false;
     mapping->rewritten_file = now;
+    mapping->is_outdated = true;
     return true;
 }
 
@@ -226,6 +227,7 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
     drop_module(mapping);
     faults_deinit(&mapping->faults);
     mapping->has_read_file = true;
+    mapping->is_outdated = false;
     mapping->file_check_time = g_get_monotonic_time();
     if (source->find_module) {
         struct module_handle *handle = source->find_module(source, region, &mapping->faults);

@@ -52,6 +52,7 @@ struct mapping {
     bool sought_more_tables;
     uint64_t checked_epoch;
     bool has_read_file; /* Since `file_check_time`. */
+    bool is_outdated;
     int64_t file_check_time;
     struct file_identity rewritten_file;
     uint64_t names_version;
@@ -70,6 +71,6 @@ void mapping_resolve(GPtrArray *mappings, size_t index, struct map_source *sourc
 bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory);
 
 /* What is read from a file while it is being rewritten in place stays wrong, even once its old
- * bytes are back. True, once for each change, if that may have happened. It costs nothing unless
- * `has_read_file` is set, and looks only a few times a second. */
+ * bytes are back. True if that may have happened since the mapping was resolved. It costs nothing
+ * unless `has_read_file` is set, and looks only a few times a second. */
 bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source *source);
