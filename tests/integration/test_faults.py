@@ -182,8 +182,9 @@ def test_sigterm_lets_go_of_every_kind_of_hold(start, build, server, client):
 def test_a_host_look_up_ends_with_the_stub_timeout(network, serve, directory):
     os.mkfifo(directory / "hosts")
     (directory / "nsswitch.conf").write_text("hosts: files\n")
-    client = serve(prefix=[*network.prefix, *with_mount(directory / "hosts", "/etc/hosts"),
-                           *with_mount(directory / "nsswitch.conf", "/etc/nsswitch.conf")]).connect()
+    prefix = [*network.prefix, *with_mount(directory / "hosts", "/etc/hosts"),
+              *with_mount(directory / "nsswitch.conf", "/etc/nsswitch.conf")]
+    client = serve(prefix=prefix).connect()
     with pytest.raises(RpcError, match="localhost: the resolver did not answer"):
         client.call("attach", remote="localhost:1", stubTimeoutMs=100)
     with pytest.raises(RpcError, match="Connection refused"):
