@@ -123,7 +123,7 @@ def test_targets_of_a_server(server, pid):
     assert all(attach_many(client, pid) for client in [first, *others])
     for method in "attach", "stacks":
         assert_refused(ask(last, request(method, pid=pid)), "4096 targets")
-    assert server.status("Threads") < 100
+    wait_until(lambda: server.status("Threads") < 100, "idle threads to end")
     first.call("detach", target=1)
     assert last.call("stacks", pid=pid)["threads"]
 
@@ -133,7 +133,7 @@ def test_waits(server, client, pid):
     for number in range(1025):
         client.send(request("wait", number, target=target))
     assert_refused(client.receive(), "1024 waits")
-    assert server.status("Threads") < 100
+    wait_until(lambda: server.status("Threads") < 100, "idle threads to end")
     client.send(request("pause", target=target))
     assert {client.receive()["result"]["state"] for _ in range(1025)} == {"paused"}
 
@@ -144,7 +144,7 @@ def test_requests_at_work(server, client, directory, pid):
                     * 1000)
         links = [stub.accept()[0] for _ in range(64)]
         assert server.connect().call("stacks", pid=pid)["threads"]
-        assert server.status("Threads") < 100
+        wait_until(lambda: server.status("Threads") < 100, "idle threads to end")
     for link in links:
         link.close()
     assert [reply["error"]["data"]["kind"] for reply in client.receive()] == ["remoteFailed"] * 1000
