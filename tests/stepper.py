@@ -15,7 +15,7 @@ from stubs import Network
 from wiping import wipe
 
 LINK_REGISTERS = {"aarch64": ["x30"], "arm": ["lr"], "riscv64": ["ra", "t0"],
-                  "alpha": ["ra", "t7", "t9", "at"], "sparc": ["o7"], "sparc64": ["o7"]}
+                  "alpha": ["ra", "t7", "t9"], "sparc": ["o7"], "sparc64": ["o7"]}
 
 
 def packets(connection: socket.socket) -> Iterator[bytes]:

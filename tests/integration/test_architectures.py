@@ -156,10 +156,11 @@ def test_windows_that_are_not_flushed_end_the_stack(install, crash, name, is_wip
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
-def test_every_instruction_gives_the_shadow_stack(client, network, directory, name):
-    count, wrong = step_through(client, network, directory / "root", VARIANTS[name], "-static",
-                                is_wiped=True, limit=500)
-    assert (count, wrong) == (500, [])
+@pytest.mark.parametrize("flag", ["-static", "-Os"])
+def test_every_instruction_gives_the_shadow_stack(client, network, directory, name, flag):
+    count, wrong = step_through(client, network, directory / "root", VARIANTS[name], flag,
+                                is_wiped=True, limit=400)
+    assert (count, wrong) == (400, [])
 
 
 @pytest.mark.parametrize("name", [name for name in ONE_OF_EACH if name != "arm"])

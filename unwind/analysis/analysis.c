@@ -53,16 +53,25 @@ static bool is_entry_point(const struct code *code, uint64_t address) {
     return false;
 }
 
-/* The head of a PLT saves the link register and jumps to the loader, which is thus no tail call. */
-static bool analyse_plt_head(struct analysis *analysis, const struct code *code, uint64_t address) {
+static void entry_layout(const struct arch *arch, struct layout *layout) {
+    struct machine machine;
+    machine_init(&machine, arch);
+    layout_since_entry(layout, &machine);
+}
+
+/* The head of a PLT saves the link register and jumps to the loader, which is thus no tail call.
+ * The rest has no frame, even where the loader has written other code than the file holds. */
+static bool analyse_plt(struct analysis *analysis, const struct code *code, uint64_t address) {
     const struct elf_image *image = code_image(code);
     const struct elf_section *section =
         image && arch_has_link_register(code->arch) ? elf_image_code_section(image, address) : NULL;
+    if (!section || strcmp(section->name, ".plt") != 0)
+        return false;
     struct layout layout;
-    if (section && strcmp(section->name, ".plt") == 0 &&
-        function_map_find(function_map_of(code, section->elf_address), address, &layout))
-        add(analysis, code, address, &layout, TRUST_CERTAIN);
-    return analysis->count > 0;
+    if (!function_map_find(function_map_of(code, section->elf_address), address, &layout))
+        entry_layout(code->arch, &layout);
+    add(analysis, code, address, &layout, TRUST_CERTAIN);
+    return true;
 }
 
 static void analyse(struct analysis *analysis, const struct code *code, uint64_t address) {
@@ -107,15 +116,13 @@ const struct analysis *analysis_of(const struct code *code, uint64_t address) {
     if (known)
         return known;
     struct analysis analysis = {.is_outermost = is_entry_point(code, address)};
-    if (!analysis.is_outermost && !analyse_plt_head(&analysis, code, address))
+    if (!analysis.is_outermost && !analyse_plt(&analysis, code, address))
         analyse(&analysis, code, address);
     return code_remember(code, NOTE_ANALYSIS, address, &analysis, sizeof analysis);
 }
 
 void analysis_entry_row(const struct arch *arch, struct cfi_row *row) {
-    struct machine machine;
     struct layout layout;
-    machine_init(&machine, arch);
-    layout_since_entry(&layout, &machine);
+    entry_layout(arch, &layout);
     layout_to_row(&layout, CFA_BY_SP, arch, row);
 }
