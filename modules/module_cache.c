@@ -84,7 +84,8 @@ static void settle(struct module_handle *entry) {
     module_take_counters(entry->module, &cache->stats.counters);
     charge(entry, module_size(entry->module));
     if (entry->pins == 0) {
-        list_last(entry);
+        if (!entry->is_listed) /* Only a pin is a use: a handle may be released long after. */
+            list_last(entry);
         if (entry->charged_size > cache->stats.limit) /* No other's going could make room. */
             shrink(entry);
     }
