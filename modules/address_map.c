@@ -5,13 +5,17 @@
 #include "support/scoped.h"
 
 enum {
-    /* A request stops reading the map anew once it is past both. A thread that keeps waking in a
-     * library that keeps going can take hundreds of tries. */
+    /* Past both, a request reads the map anew only where a library has gone. */
     MAX_LOADS_PER_REQUEST = 16,
     MAX_LOADING_US_PER_REQUEST = 200000,
     REQUESTS_UNTIL_SETTLED = 16,
     /* A process that unloads code may swap two libraries and back between a copy and its check. */
     REQUESTS_AFTER_UNLOAD = 1024,
+};
+
+struct span {
+    uint64_t start;
+    uint64_t end;
 };
 
 struct address_map {
@@ -23,6 +27,10 @@ struct address_map {
     struct mapping *last; /* The last one found, if it needs no check. */
     uint64_t epoch;       /* A check made in this epoch still holds. */
     uint64_t loaded_epoch;
+    struct span unloadable; /* Encloses all code that may be unloaded. */
+    struct span unloaded;   /* And that which lately has been. */
+    struct address_map_counts counts;
+    uint64_t check_round;
     struct root_identity root;
     unsigned load_count;
     int64_t loading_us;
@@ -87,6 +95,8 @@ void address_map_finish_request(struct address_map *map) {
     arena_deinit(&map->jit_names);
     map->jit_code.is_checked = false;
     map->requests_until_settled -= map->requests_until_settled > 0;
+    if (!address_map_is_changing(map))
+        map->unloaded = (struct span){0};
     map->has_read_perf_map = false;
     map->load_count = 0;
     map->loading_us = 0;
@@ -94,10 +104,13 @@ void address_map_finish_request(struct address_map *map) {
 }
 
 void address_map_expire(struct address_map *map) {
-    if (map->load_count < MAX_LOADS_PER_REQUEST || map->loading_us < MAX_LOADING_US_PER_REQUEST) {
-        map->epoch++;
-        map->last = NULL;
-    }
+    map->epoch++;
+    map->last = NULL;
+}
+
+static bool has_loaded_enough(const struct address_map *map) {
+    return map->load_count >= MAX_LOADS_PER_REQUEST &&
+           map->loading_us >= MAX_LOADING_US_PER_REQUEST;
 }
 
 bool address_map_is_changing(const struct address_map *map) {
@@ -122,6 +135,16 @@ static bool same_region(const struct region *a, const struct region *b) {
            a->is_deleted == b->is_deleted && strcmp(a->path, b->path) == 0;
 }
 
+static void span_add(struct span *span, const struct region *region) {
+    if (region->may_be_unloaded)
+        *span = (struct span){span->end ? MIN(span->start, region->start) : region->start,
+                              MAX(span->end, region->end)};
+}
+
+static bool span_holds(struct span span, uint64_t runtime_address) {
+    return runtime_address >= span.start && runtime_address < span.end;
+}
+
 static void note_change(struct address_map *map, const struct region *region, unsigned requests) {
     if (region->is_code && region->inode != 0 && map->loaded_epoch != 0)
         map->requests_until_settled = MAX(map->requests_until_settled, requests);
@@ -129,6 +152,7 @@ static void note_change(struct address_map *map, const struct region *region, un
 
 static void retire(struct address_map *map, struct mapping *mapping) {
     note_change(map, &mapping->region, REQUESTS_AFTER_UNLOAD);
+    span_add(&map->unloaded, &mapping->region);
     g_ptr_array_add(map->retired, mapping);
 }
 
@@ -136,8 +160,10 @@ static void retire(struct address_map *map, struct mapping *mapping) {
 static void merge(struct address_map *map, GArray *regions) {
     GPtrArray *merged = g_ptr_array_sized_new(regions->len);
     size_t old = 0;
+    map->unloadable = (struct span){0};
     for (size_t i = 0; i < regions->len; i++) {
         struct region *region = &g_array_index(regions, struct region, i);
+        span_add(&map->unloadable, region);
         while (old < map->mappings->len && mapping_at(map, old)->region.start < region->start)
             retire(map, mapping_at(map, old++));
         if (old < map->mappings->len && same_region(&mapping_at(map, old)->region, region)) {
@@ -191,6 +217,42 @@ bool address_map_is_using(const struct address_map *map, uint64_t runtime_addres
     return locate(map, runtime_address, &index) && mapping_at(map, index)->is_in_use;
 }
 
+/* Whether a mapping is there by those checks that need no list. */
+static bool seems_present(const struct address_map *map, const struct mapping *mapping) {
+    return (!mapping->region.may_be_unloaded ||
+            map->source->still_has(map->source, &mapping->region)) &&
+           (!mapping->has_stamp || mapping_stamp_holds(mapping, map->source->memory));
+}
+
+bool address_map_begin_checks(struct address_map *map) {
+    map->check_round++;
+    return map->unloadable.end && !address_map_is_changing(map);
+}
+
+void address_map_check_pointer(struct address_map *map, uint64_t runtime_address) {
+    size_t index;
+    if (!span_holds(map->unloadable, runtime_address) || !locate(map, runtime_address, &index))
+        return;
+    struct mapping *mapping = mapping_at(map, index);
+    if (!mapping->region.may_be_unloaded || mapping->checked_round == map->check_round)
+        return;
+    mapping->checked_round = map->check_round;
+    if (!seems_present(map, mapping))
+        note_change(map, &mapping->region, REQUESTS_AFTER_UNLOAD);
+}
+
+struct address_map_counts address_map_counts(const struct address_map *map) {
+    return map->counts;
+}
+
+void address_map_check_used(struct address_map *map) {
+    for (size_t i = 0; i < map->in_use->len; i++) {
+        const struct mapping *mapping = map->in_use->pdata[i];
+        if (mapping->region.may_be_unloaded && !seems_present(map, mapping))
+            note_change(map, &mapping->region, REQUESTS_AFTER_UNLOAD);
+    }
+}
+
 static bool is_unchanged(const struct address_map *map, struct mapping *mapping) {
     if (mapping->checked_epoch == map->epoch)
         return true;
@@ -199,7 +261,8 @@ static bool is_unchanged(const struct address_map *map, struct mapping *mapping)
     /* It may have been resolved while its file was being unloaded. */
     if (!mapping->has_stamp && mapping->region.inode != 0 && address_map_is_changing(map))
         return false;
-    bool is_listed = map->loaded_epoch == map->epoch;
+    bool is_listed =
+        map->loaded_epoch == map->epoch || (has_loaded_enough(map) && seems_present(map, mapping));
     if (!mapping->has_stamp) /* Resolving again is cheap, unless that means another copy. */
         return is_listed && (mapping->is_in_use ||
                              (mapping->handle && !module_handle_image(mapping->handle)->file));
@@ -217,11 +280,18 @@ static void resolve(struct address_map *map, size_t index) {
         g_ptr_array_add(map->retired, mapping);
         map->mappings->pdata[index] = mapping_create(region);
     }
+    mapping = mapping_at(map, index);
+    uintptr_t old_handle = (uintptr_t)mapping->handle;
     mapping_resolve(map->mappings, index, map->source, map->cache);
-    mapping_at(map, index)->root = map->root;
+    mapping->root = map->root;
+    /* Another module's names may be of an older version, so that alone would not show. */
+    if ((uintptr_t)mapping->handle != old_handle)
+        mapping->serial = names_version_create();
 }
 
 static struct mapping *use(struct address_map *map, struct mapping *mapping) {
+    map->counts.unloadable_checks +=
+        mapping->region.may_be_unloaded && mapping->checked_epoch != map->epoch;
     mapping->checked_epoch = map->epoch;
     if (!mapping->is_in_use) {
         mapping->is_in_use = true;
@@ -236,11 +306,16 @@ struct mapping *address_map_find(struct address_map *map, uint64_t runtime_addre
         runtime_address < map->last->region.end)
         return map->last;
     size_t index;
-    if (locate(map, runtime_address, &index) && is_unchanged(map, mapping_at(map, index)))
+    bool is_known = locate(map, runtime_address, &index);
+    if (is_known && is_unchanged(map, mapping_at(map, index)))
         return use(map, mapping_at(map, index));
-    address_map_load(map);
-    if (!locate(map, runtime_address, &index))
+    if (!has_loaded_enough(map) || (is_known ? !seems_present(map, mapping_at(map, index))
+                                             : span_holds(map->unloaded, runtime_address)))
+        address_map_load(map);
+    if (!locate(map, runtime_address, &index)) {
+        map->counts.misses++;
         return NULL;
+    }
     if (!is_unchanged(map, mapping_at(map, index)))
         resolve(map, index);
     return use(map, mapping_at(map, index));
@@ -328,6 +403,12 @@ struct source_frames address_map_names(struct address_map *map, const struct map
     struct source_frame frame = *names.frames;
     frame.function = perf_map_find(&map->perf_map, runtime_address);
     return (struct source_frames){arena_copy(&map->jit_names, &frame, sizeof frame), 1};
+}
+
+void address_map_warn(const struct address_map *map, GPtrArray *warnings) {
+    char *fault = map->has_read_perf_map ? perf_map_fault(&map->perf_map) : NULL;
+    if (fault)
+        g_ptr_array_add(warnings, fault);
 }
 
 void address_map_visit_modules(struct address_map *map, module_visitor *visit, void *context) {

@@ -24,6 +24,21 @@ bool address_map_load(struct address_map *map);
 /* Has mappings checked again on their next use, because the target has run since. */
 void address_map_expire(struct address_map *map);
 
+/* These note a change if a thread that is still points into a library that has gone. A later check
+ * could find the library back. Begin anew for each thread; false means that there is no need. */
+bool address_map_begin_checks(struct address_map *map);
+void address_map_check_pointer(struct address_map *map, uint64_t runtime_address);
+
+/* Of the answers of `address_map_find` that a moment earlier could have been different. */
+struct address_map_counts {
+    uint64_t unloadable_checks;
+    uint64_t misses;
+};
+struct address_map_counts address_map_counts(const struct address_map *map);
+
+/* Notes a change if a library that this request has used has gone since it was checked. */
+void address_map_check_used(struct address_map *map);
+
 /* Whether modules have lately been seen to come or go. */
 bool address_map_is_changing(const struct address_map *map);
 
@@ -48,6 +63,9 @@ void address_map_prepare_names(struct address_map *map, enum symbol_level level)
 
 struct source_frames address_map_names(struct address_map *map, const struct mapping *mapping,
                                        uint64_t runtime_address, enum symbol_level level);
+
+/* Adds a message, from g_malloc, if this request's names lack those of a perf map. */
+void address_map_warn(const struct address_map *map, GPtrArray *warnings);
 
 /* Calls `visit` with the first mapping of each loaded module, in order. Mappings found earlier
  * in the request become invalid. */

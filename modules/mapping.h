@@ -14,6 +14,7 @@ struct region {
     char *path;     /* Or a label such as "[vdso]", or "". */
     bool is_deleted;
     bool is_code;
+    bool may_be_unloaded; /* It is code that can be swapped for other code while we look. */
 };
 
 /* What a kind of target supplies to its address map. */
@@ -21,7 +22,7 @@ struct map_source {
     /* Appends the regions that are code or backed by a file, in order, with paths from g_malloc. */
     bool (*list)(struct map_source *source, GArray *regions);
     /* A cheap test that a listed region is still there. May say no when it cannot tell. It is
-     * asked only where `memory` can read a build-id. */
+     * asked only where `memory` can read a build-id, or the region may be unloaded. */
     bool (*still_has)(struct map_source *source, const struct region *region);
     /* Opens the very file behind a region, whatever became of its path; or returns -1. */
     int (*open)(struct map_source *source, const struct region *region);
@@ -51,6 +52,7 @@ struct mapping {
     bool is_in_use;
     bool sought_more_tables;
     uint64_t checked_epoch;
+    uint64_t checked_round;
     bool has_read_file; /* Since `file_check_time`. */
     bool is_outdated;
     int64_t file_check_time;

@@ -114,6 +114,15 @@ bool perf_map_update(struct perf_map *map, int descriptor) {
     return true;
 }
 
+char *perf_map_fault(const struct perf_map *map) {
+    if (!map->is_too_large)
+        return NULL;
+    if (map->identity.size > MAX_FILE_SIZE)
+        return g_strdup_printf("the perf map is not used: it is over the limit of %d GiB",
+                               MAX_FILE_SIZE >> 30);
+    return g_strdup_printf("the perf map is not used: it is over the limit of %d names", MAX_LINES);
+}
+
 size_t perf_map_size(const struct perf_map *map) {
     return range_index_size(&map->settled) + range_index_size(&map->recent) + map->arena.size +
            (map->names ? map->names->len * sizeof(char *) : 0);

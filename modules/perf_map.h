@@ -33,6 +33,9 @@ void perf_map_deinit(struct perf_map *map);
  * past the limits gives no names, as those in the part that fits may have been overridden. */
 bool perf_map_update(struct perf_map *map, int descriptor);
 
+/* Why the file gives no names, from g_malloc; or NULL. */
+char *perf_map_fault(const struct perf_map *map);
+
 size_t perf_map_size(const struct perf_map *map);
 
 /* NULL, or a string that lasts until the next update. */

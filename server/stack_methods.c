@@ -7,16 +7,20 @@ enum {
     TYPICAL_FRAME_SIZE = 256
 };
 
-static void append_warnings(const struct method_call *call) {
-    if (!call->target->operations->warn)
-        return;
+/* Some are known only once the frames have been named. */
+static void insert_warnings(const struct method_call *call, size_t position) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
-    call->target->operations->warn(call->target, warnings);
+    if (call->target->operations->warn)
+        call->target->operations->warn(call->target, warnings);
+    address_map_warn(call->target->map, warnings);
+    if (warnings->len == 0)
+        return;
+    g_autoptr(GString) text = g_string_new(NULL);
     for (size_t i = 0; i < warnings->len; i++) {
-        g_string_append(call->out, i ? "," : ",\"warnings\":[");
-        json_append_string(call->out, warnings->pdata[i]);
+        g_string_append(text, i ? "," : ",\"warnings\":[");
+        json_append_string(text, warnings->pdata[i]);
     }
-    g_string_append(call->out, warnings->len ? "]" : "");
+    g_string_insert(call->out, (gssize)position, g_string_append_c(text, ']')->str);
 }
 
 static void append_process(const struct method_call *call, const GArray *threads,
@@ -27,7 +31,7 @@ static void append_process(const struct method_call *call, const GArray *threads
     json_member_number(out, "pid", target->pid);
     json_member_string(out, "name", target->name);
     json_member_string(out, "arch", target->arch->name);
-    append_warnings(call);
+    size_t warnings_position = out->len;
     json_member_deadlocks(out, threads);
     g_string_append(out, ",\"threads\":[");
     bool groups = cJSON_IsTrue(parameter_get(call->parameters, "group"));
@@ -39,6 +43,7 @@ static void append_process(const struct method_call *call, const GArray *threads
                            call->labels);
     }
     g_string_append(out, "]}");
+    insert_warnings(call, warnings_position);
 }
 
 bool run_threads(struct method_call *call, struct error *error) {
@@ -95,7 +100,7 @@ static void append_supplied_stack(struct method_call *call, const struct supply 
     labels_prepare(call->labels, view_name_level(&view));
     g_string_append_c(call->out, '{');
     json_members_of_walk(call->out, &stack, missing_size, call->target->arch, &view, call->labels);
-    append_warnings(call);
+    insert_warnings(call, call->out->len);
     g_string_append_c(call->out, '}');
     stack_deinit(&stack);
     view_deinit(&view);

@@ -22,6 +22,7 @@ struct capture {
     size_t count;
     bool has_same_threads;
     bool assumes_threads;
+    size_t glimpse_count;
 };
 
 static struct known_thread *known_thread_create(const struct process *process, int tid) {
@@ -149,6 +150,7 @@ static void take_separately(struct capture *capture) {
                 if (pass >= PROMPT_PASSES) /* The thread that we wait for may need our processor. */
                     g_usleep(1);
                 shots_glimpse(batch, count);
+                capture->glimpse_count++;
                 shots_walk(batch, count);
                 arena_reset(&capture->shoot.copies);
             }
@@ -239,7 +241,9 @@ bool process_capture(struct process *process, const struct capture_request *requ
                               .tids = g_array_new(false, false, sizeof(int))};
     bool was_changing = address_map_is_changing(map);
     bool ok = take_all(&capture, threads, error);
-    /* The copies may be from before the change, and the modules from after it. */
+    if (ok && !was_changing && capture.glimpse_count > 1) /* Some were copied after the checks. */
+        address_map_check_used(map);
+    /* The copies may be from one side of a change, and the modules from the other. */
     if (ok && (address_map_is_changing(map) != was_changing ||
                capture.shoot.arch != process->target.arch))
         ok = take_all(&capture, threads, error);

@@ -110,6 +110,13 @@ static void correct_deleted_mark(const struct process_map *map, struct region *r
     region->is_deleted = false;
 }
 
+/* The program stays, and so do the loader and the C library, which do the unloading. */
+static bool may_be_unloaded(const struct region *region, uint64_t program_inode) {
+    return region->is_code && region->inode != 0 && region->inode != program_inode &&
+           !strstr(region->path, "/libc.so.") && !strstr(region->path, "/ld-linux") &&
+           !strstr(region->path, "/ld-musl-");
+}
+
 static bool list_regions(struct map_source *source, GArray *regions) {
     struct process_map *map = map_of(source);
     g_autoptr(GString) text = g_string_new(NULL);
@@ -119,10 +126,13 @@ static bool list_regions(struct map_source *source, GArray *regions) {
     find_root(map);
     find_arch(map);
     procfs_parse_maps(text->str, regions);
+    struct stat program = {0};
+    fstatat(map->thread, "exe", &program, 0);
     for (size_t i = 0; i < regions->len; i++) {
         struct region *region = &g_array_index(regions, struct region, i);
         if (region->is_deleted)
             correct_deleted_mark(map, region);
+        region->may_be_unloaded = may_be_unloaded(region, program.st_ino);
     }
     return true;
 }

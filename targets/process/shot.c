@@ -48,11 +48,16 @@ static void walk_live(struct shot *shot) {
     if (!shoot->live_buffer)
         shoot->live_buffer = g_malloc(LIVE_WINDOW_SIZE);
     /* A library that is on a still thread's stack is loaded now, whatever it is a moment later. */
-    if (address_map_is_changing(shoot->process->target.map))
-        address_map_expire(shoot->process->target.map);
+    struct address_map *map = shoot->process->target.map;
+    if (address_map_is_changing(map) || shot->doubts_map)
+        address_map_expire(map);
     stack_window_init(&shot->window, 0, shoot->live_buffer, LIVE_WINDOW_SIZE);
     shot->window.live_tid = shot->thread->tid;
     walk(shot);
+    if (!address_map_begin_checks(map))
+        return;
+    for (size_t i = 0; i < shot->thread->stack.count; i++)
+        address_map_check_pointer(map, frame_address(&shot->thread->stack.frames[i]));
 }
 
 static void remember_size(struct shot *shot) {
@@ -78,13 +83,36 @@ static bool is_worth_stop(const struct shot *shot) {
     return (stack->lacked_register && !is_whole) || !probe_would_notice_stop(&shot->known->probe);
 }
 
+static bool has_lost_its_way(const struct stack *stack) {
+    for (size_t i = 0; i < stack->count; i++) {
+        if (!stack->frames[i].mapping || stack->frames[i].method == METHOD_SCAN)
+            return true;
+    }
+    return stack->end != END_OUTERMOST && stack->end != END_LIMIT;
+}
+
+/* False if the thread may have left a library, which then went, before the walk looked for it. Of
+ * a stopped thread's libraries, those that the map knew were checked while it was held. */
+static bool walk_copy(struct shot *shot) {
+    struct address_map *map = shot->shoot->process->target.map;
+    struct address_map_counts before = address_map_counts(map);
+    walk(shot);
+    struct address_map_counts after = address_map_counts(map);
+    bool is_in_doubt = (after.misses > before.misses && has_lost_its_way(&shot->thread->stack)) ||
+                       (after.unloadable_checks > before.unloadable_checks && !shot->is_from_stop);
+    if (!is_in_doubt || control_is_paused(shot->shoot->process->control) ||
+        (!shot->is_from_stop && probe_confirm(&shot->known->probe)))
+        return true;
+    address_map_expire(map);
+    shot->doubts_map = true;
+    return false;
+}
+
 void shots_walk(struct shot *shots, size_t count) {
     for (struct shot *shot = shots; shot < shots + count; shot++) {
         if (shot->state != SHOT_COPIED)
             continue;
-        if (!shot->is_live)
-            walk(shot);
-        if (shot->window.reader.has_missed) {
+        if ((!shot->is_live && !walk_copy(shot)) || shot->window.reader.has_missed) {
             /* Bytes from two instants are never joined, so the thread is taken again. */
             shot->state = SHOT_WANTED;
             shot->is_live = true;
@@ -237,6 +265,20 @@ struct stop_job {
     void *context;
 };
 
+static void check_copy(const struct shot *shot) {
+    const struct arch *arch = shot->shoot->arch;
+    struct address_map *map = shot->shoot->process->target.map;
+    if (!address_map_begin_checks(map))
+        return;
+    for (int slot = 0; slot < arch->register_count; slot++)
+        address_map_check_pointer(map, shot->registers.values[slot]);
+    size_t word_size = arch->format.word_size;
+    struct cursor words = cursor_at((struct bytes){shot->window.data, shot->window.size},
+                                    -shot->window.start % word_size, arch->format);
+    while (cursor_left(&words) >= word_size)
+        address_map_check_pointer(map, cursor_unsigned(&words, word_size));
+}
+
 static void take_stopped(struct tracee *tracee) {
     struct shot *shot = tracee->context;
     if (!take_registers(shot, tracee))
@@ -247,6 +289,7 @@ static void take_stopped(struct tracee *tracee) {
     }
     prepare_copy(shot, MAX(STOPPED_COPY_SIZE, 2 * shot->known->stack_size));
     stack_windows_fill(tracee->tid, &(struct stack_window *){&shot->window}, 1);
+    check_copy(shot);
 }
 
 static void take_and_release(struct tracee *tracee) {

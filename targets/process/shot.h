@@ -19,6 +19,7 @@ struct shot {
     bool has_run; /* It was seen to run just now, so any call that it is in has only just begun. */
     bool is_walked; /* `thread` has a whole walk, though a stop may give a better one. */
     bool is_from_stop;
+    bool doubts_map; /* It has run since a walk that rested on what was loaded. */
     unsigned looks;
     unsigned refusals;
     int64_t guarded_since;

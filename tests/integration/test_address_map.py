@@ -7,9 +7,10 @@ from harness import functions, symbol_address, wait_until
 
 
 @pytest.fixture
-def libraries(build):
+def libraries(build, directory):
     """The same code at the same offsets, but for the function's name and frame size."""
-    return {name: build("visitor.c", "-shared", "-fPIC", f"-DNAME={name}", f"-DFRAME={size}")
+    return {name: shutil.copy(build("visitor.c", "-shared", "-fPIC", f"-DNAME={name}",
+                                    f"-DFRAME={size}"), directory / f"{name}.so")
             for name, size in [("in_first", 200), ("in_other", 600)]}
 
 
@@ -51,9 +52,6 @@ def test_another_library_at_the_same_address_gets_its_own_rows_and_names(
 
 def test_a_fast_dlopen_loop_never_gives_one_library_the_others_name(host, libraries, client):
     host.ask(f"cycle {libraries['in_first']} {libraries['in_other']}")
-    # Until it has seen a library go, stackd checks the map only after it has let the thread go.
-    for name in "in_first", "in_other":
-        wait_until(lambda: name in functions(client.call("frames", pid=host.pid, tid=host.pid)))
     sightings = []
 
     def has_seen_enough():
@@ -66,6 +64,51 @@ def test_a_fast_dlopen_loop_never_gives_one_library_the_others_name(host, librar
     wait_until(has_seen_enough, "enough stacks inside the libraries")
     assert set(sightings) == {("in_first", "visit", "visit_library", "first_way"),
                               ("in_other", "visit", "visit_library", "second_way")}
+
+
+def visit_in(thread):
+    """The library that the thread lingers in, and its callers; or None."""
+    names = functions(thread)
+    if "linger" not in names:
+        return None
+    index = names.index("linger") + 1
+    return (thread["frames"][index].get("module"), *names[index:][:4])
+
+
+TRUE_VISITS = {("in_first.so", "in_first", "visit", "visit_library", "first_way"),
+               ("in_other.so", "in_other", "visit", "visit_library", "second_way")}
+
+
+def test_a_request_that_has_read_the_map_many_times_still_sees_a_swap(
+        host, libraries, build, client):
+    # With no build-id to check, each thread in this library costs a reading of the map.
+    host.ask(f"crowd {build('visitor.c', '-shared', '-fPIC', '-DNAME=f', '-Wl,--build-id=none')}")
+    host.ask(f"spawn {libraries['in_first']} {libraries['in_other']}")
+    visits = []
+
+    def has_seen_enough():
+        threads = client.call("stacks", pid=host.pid)["threads"]
+        visits.extend(filter(None, map(visit_in, threads)))
+        return len(visits) >= 8
+
+    wait_until(has_seen_enough, "enough stacks inside the libraries")
+    assert set(visits) <= TRUE_VISITS
+
+
+def test_a_first_look_at_a_dlopen_loop_names_the_right_library(host, libraries, client):
+    host.ask(f"cycle {libraries['in_first']} {libraries['in_other']}")
+    visits = []
+
+    def has_seen_enough():
+        for _ in range(50):
+            target = client.attach(host.pid)
+            visits.extend(filter(None, [visit_in(client.call("frames", target=target,
+                                                             tid=host.pid))]))
+            client.call("detach", target=target)
+        return len(visits) >= 500
+
+    wait_until(has_seen_enough, "enough stacks inside the libraries")
+    assert set(visits) == TRUE_VISITS
 
 
 @pytest.mark.parametrize("flags", [(), ("-no-pie",)], ids=["elsewhere", "at the same address"])

@@ -159,6 +159,9 @@ def test_a_map_past_a_limit_gives_no_name_that_may_be_outdated(jit, limit):
     if limit == "size":
         os.truncate(jit.map_file, (1 << 30) + 1)
     jit.write("\n{:x} 8 recompiled\n", "ab")
+    assert jit.view.stacks()["warnings"] == [
+        "the perf map is not used: it is over the limit of "
+        + ("1 GiB" if limit == "size" else "8000000 names")]
     assert jit.name() is None
     jit.write("{:x} 8 fresh\n")
-    assert jit.name() == "fresh"
+    assert jit.name() == "fresh" and "warnings" not in jit.view.stacks()

@@ -2,10 +2,13 @@
  *
  *   visit PATH        load it, print its address, wait inside it for one more line, and unload it
  *   exec PATH         become that program
- *   cycle PATH PATH   visit the two in turn for ever, through `first_way` and `second_way` */
+ *   crowd PATH        make the map slow to read, and park many threads in that library
+ *   cycle PATH PATH   visit the two in turn for ever, through `first_way` and `second_way`
+ *   spawn PATH PATH   the same, on a new thread */
 #include "common.h"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 
 static void *entry;
 
@@ -40,6 +43,37 @@ NOINLINE void second_way(const char *path) {
     NO_TAIL_CALL();
 }
 
+static void *cycle(void *paths) {
+    char *second = paths;
+    const char *first = strsep(&second, " ");
+    puts("cycling");
+    while (forever) {
+        first_way(first);
+        second_way(second);
+    }
+    return NULL;
+}
+
+static void park(void) {
+    sleep_forever();
+}
+
+static void *park_in(void *visit) {
+    ((void (*)(void (*)(void)))visit)(park);
+    return NULL;
+}
+
+static void crowd(const char *path) {
+    for (int i = 0; i < 40000; i++) {
+        int protection = i % 2 ? PROT_READ : PROT_NONE; /* Or the kernel would merge them. */
+        if (mmap(NULL, 1, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+            abort();
+    }
+    for (int i = 0; i < 100; i++)
+        start_thread_named("parked", park_in, dlsym(dlopen(path, RTLD_NOW), "visit"));
+    puts("crowded");
+}
+
 int main(void) {
     puts("ready");
     for (char *rest; (rest = next_command());) {
@@ -49,14 +83,13 @@ int main(void) {
         if (strcmp(command, "visit") == 0) {
             visit_library(rest, await_line);
             puts("unloaded");
-            continue;
         }
-        const char *first = strsep(&rest, " ");
-        puts("cycling");
-        while (forever) {
-            first_way(first);
-            second_way(rest);
-        }
+        if (strcmp(command, "crowd") == 0)
+            crowd(rest);
+        if (strcmp(command, "cycle") == 0)
+            cycle(rest);
+        if (strcmp(command, "spawn") == 0)
+            start_thread_named("cycling", cycle, strdup(rest));
     }
     return 0;
 }
