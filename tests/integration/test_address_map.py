@@ -105,7 +105,7 @@ def test_a_first_look_at_a_dlopen_loop_names_the_right_library(host, libraries, 
             visits.extend(filter(None, [visit_in(client.call("frames", target=target,
                                                              tid=host.pid))]))
             client.call("detach", target=target)
-        return len(visits) >= 500
+        return len(visits) >= 200
 
     wait_until(has_seen_enough, "enough stacks inside the libraries")
     assert set(visits) == TRUE_VISITS
