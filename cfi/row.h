@@ -1,5 +1,5 @@
 /* A row: how to get the caller's registers at one range of addresses. Every table format yields
- * this type, and one evaluator (unwind/row_step.h) runs it.
+ * this type, and one evaluator (unwind/evaluate.c) runs it.
  *
  * A column is a DWARF register number. The CFA is the caller's stack pointer at the call. */
 #pragma once

@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define FUNCTION __attribute__((noinline, noclone)) static
+#define FUNCTION __attribute__((noinline, used)) static
 #define NOTE() (returns[depth++] = __builtin_extract_return_addr(__builtin_return_address(0)))
 #define USE(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
