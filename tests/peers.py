@@ -5,6 +5,9 @@ import subprocess
 
 from harness import run
 
+# stackd shows no arguments, so gdb is spared them.
+BACKTRACES = "thread apply all bt -frame-arguments presence -entry-values no"
+
 
 def eu_stack(pid: int, check: bool = True) -> dict[int, list[int]]:
     """Each thread's pc and return addresses. With `check`, it must finish every stack."""

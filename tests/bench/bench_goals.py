@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 from harness import (BUILD, STACKD, Client, Json, Program, Server, addresses, compile_program, dump,
-                     functions, thread_states, wait_until)
+                     functions, newest_tid, thread_states, wait_until)
 from measure import Contender, command, compare, on_cores, request, require, resident_peak_kb
-from peers import Gdb, eu_stack, gdb_command, gdb_functions
+from peers import BACKTRACES, Gdb, eu_stack, gdb_command, gdb_functions
 
-BACKTRACES = "thread apply all bt"
 LIBDWFL = BUILD / "tests" / "resident_libdwfl"
 PYTHON_THREADS = """
 import threading
@@ -158,13 +157,14 @@ def cold_dumps(parked: Path, rounds: int) -> Iterator[Goal]:
         yield from cold("node", program, rounds, 2)
 
 
-def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
+def stalls_of(role: str, title: str, parked: Path, rounds: int) -> Iterator[Goal]:
     """The thread gets a core of its own, so that it need not wait for the tool's time slice."""
     cores = os.sched_getaffinity(0)
     require(len(cores) > 1, "it needs two cores")
-    with on_cores(cores - {max(cores)}), Program(parked, 64, 30, "spin") as program, \
+    with on_cores(cores - {max(cores)}), Program(parked, 64, 30, role) as program, \
             Server(parked.with_name("socket")) as server:
-        os.sched_setaffinity(program.pid, {max(cores)})
+        os.sched_setaffinity(program.pid if role == "spin" else newest_tid(program.pid),
+                             {max(cores)})
         client = server.connect()
         target = client.attach(program.pid)
 
@@ -173,7 +173,7 @@ def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
             os.kill(program.pid, signal.SIGUSR1)
             return int(program.read_line()) / 1e6
 
-        medians = compare("Longest hold of a running thread, by its own clock", [
+        medians = compare(f"Longest hold of {title}, by its own clock", [
             replace(each, prepare=longest_stall, seconds=longest_stall, peak_kb=lambda: None)
             for each in [
                 request("stackd stacks", server, client, target=target),
@@ -183,8 +183,14 @@ def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
                 replace(command("eu-stack -q", "eu-stack", "-q", "-p", program.pid), repeats=5),
                 command("gdb", *gdb_command(program.pid), "-batch", "-ex", BACKTRACES),
             ]], rounds)
-    yield against_best("A running thread is held, by `stacks`", medians, "stackd stacks", 2)
-    yield against_best("A running thread is held, by `dump`", medians, "stackd dump", 2)
+    for name in ("stacks", "dump"):
+        yield against_best(f"`{name}` holds {title}", medians, f"stackd {name}", 2)
+
+
+def stalls(parked: Path, rounds: int) -> Iterator[Goal]:
+    """eu-stack loads its tables while it holds the first thread."""
+    yield from stalls_of("spin", "a running main thread", parked, rounds)
+    yield from stalls_of("spin-last", "a running last thread", parked, rounds)
 
 
 def run(directory: Path, rounds: int) -> None:

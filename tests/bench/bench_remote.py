@@ -13,6 +13,7 @@ from typing import Optional, Sequence
 
 from harness import STACKD, Program, Word, compile_program, functions
 from measure import require
+from peers import BACKTRACES
 from stubs import Network, hiding, with_own_libraries
 
 LIMIT = float(os.environ.get("STACKD_BENCH_LIMIT", 120))
@@ -26,7 +27,7 @@ def command_of(tool: str, address: str, program: Path, has_files: bool) -> list[
     if tool == "gdb":
         return ["gdb", "-q", "-nx", "-batch", "-iex", "set debuginfod enabled off",
                 "-ex", "set sysroot " + ("/" if has_files else "target:"),
-                "-ex", f"target remote {address}", "-ex", "thread apply all bt", "-ex", "detach"]
+                "-ex", f"target remote {address}", "-ex", BACKTRACES, "-ex", "detach"]
     # With gdbserver's own list, lldb finds no libraries, and stops at each thread's first frame.
     return ["lldb-19", "--batch", "--no-lldbinit", *([program] if has_files else []),
             "-O", "settings set plugin.process.gdb-remote.use-libraries-svr4 false",

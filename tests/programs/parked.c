@@ -5,7 +5,8 @@
  *
  * Prints "ready" once every thread is parked. With "spin", the main thread
  * busy-reads the clock and, on SIGUSR1, prints the longest time in microseconds
- * that it was stopped or blocked since the previous SIGUSR1. */
+ * that it was stopped or blocked since the previous SIGUSR1. With "spin-last",
+ * the newest thread does that. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -14,6 +15,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
@@ -76,7 +78,7 @@ static int has_slept(void) {
     return sleeps != earlier;
 }
 
-static void spin(void) {
+static void *spin(void *unused) {
     signal(SIGUSR1, on_report);
     int is_watched = 0;
     for (double last = now_us(), longest = 0; forever;) {
@@ -94,6 +96,7 @@ static void spin(void) {
             last = now_us();
         }
     }
+    return unused;
 }
 
 int main(int argc, char **argv) {
@@ -111,11 +114,15 @@ int main(int argc, char **argv) {
             return perror("pthread_create"), 1;
     }
     pthread_barrier_wait(&all_parked);
+    pthread_t last;
+    int spins_last = argc > 3 && strcmp(argv[3], "spin-last") == 0;
+    if (spins_last)
+        pthread_create(&last, NULL, spin, NULL);
     usleep(100000);
     puts("ready");
     fflush(stdout);
-    if (argc > 3)
-        spin();
+    if (argc > 3 && !spins_last)
+        spin(NULL);
     while (forever)
         pause();
 }
