@@ -1,4 +1,4 @@
-"""Programs for other architectures: Debian's cross compilers build them, and qemu-user runs them."""
+"""Programs for other architectures, built by Debian's cross compilers and run by qemu-user."""
 
 from dataclasses import dataclass
 from pathlib import Path

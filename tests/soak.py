@@ -133,7 +133,7 @@ def soak(directory: Path, stages: int, requests: int) -> Iterator[tuple[int, Usa
             visitors = [Visitor(world, server.connect(), stage * CLIENTS + number)
                         for number in range(CLIENTS)]
             with ThreadPoolExecutor(CLIENTS) as pool:
-                total += sum(pool.map(lambda visitor: visitor.run(requests // CLIENTS), visitors))
+                total += sum(pool.map(Visitor.run, visitors, [requests // CLIENTS] * CLIENTS))
             usage = usage_of(server.process.pid)
             for visitor in visitors:
                 visitor.client.close()

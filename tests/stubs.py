@@ -58,7 +58,8 @@ class Network:
 
     def qemu(self, socket: Path, *command: Word, **options: Any) -> Program:
         """`command` is an emulator's. Returns once it listens on the socket."""
-        program = self.start("prlimit", "--core=0", command[0], "-g", socket, *command[1:], **options)
+        program = self.start("prlimit", "--core=0", command[0], "-g", socket, *command[1:],
+                             **options)
         table = Path(f"/proc/{self.holder.pid}/net/unix")
         wait_until(lambda: any("00010000 0001 01" in line and line.endswith(str(socket))
                                for line in table.read_text().splitlines()), "qemu to listen")

@@ -27,7 +27,7 @@ def wipe(source: Path, copy: Path, hide_exports: bool = False) -> Path:
         name = data[names + name_offset:data.index(0, names + name_offset)]
         if name in TABLES:
             data[offset:offset + size] = bytes(size)
-        if name == b".ARM.exidx":  # Zeros would point each entry at itself; this is "cannot unwind".
+        if name == b".ARM.exidx":  # Each entry is made to say "cannot unwind".
             data[offset:offset + size] = struct.pack("<2I", 0, 1) * (size // 8)
         if name == b".note.gnu.build-id":
             data[offset + size - 1] ^= 0xff

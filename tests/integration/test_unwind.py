@@ -214,7 +214,8 @@ def test_a_repeat_works_nothing_out_again(calls):
 
 
 @pytest.mark.parametrize("arch, given, meant", [
-    ("X86_64", {"sp": 9, "RIP": 2, "%rsp": 4, "fp": 6, "eax": 1, "xmm0": {"v2": [0, 0]}, "r8": None},
+    ("X86_64", {"sp": 9, "RIP": 2, "%rsp": 4, "fp": 6, "eax": 1, "xmm0": {"v2": [0, 0]},
+                "r8": None},
      {"rip": 2, "rsp": 4, "rbp": 6}),
     ("i386", {"$pc": 2, "sp": "0xffffffffff000000"}, {"eip": 2, "esp": 0xff000000}),
     ("aarch64", {"pc": 2, "sp": 4, "fp": 6, "LR": 8, "v0": "{0x00 0x01}"},

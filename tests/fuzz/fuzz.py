@@ -1,5 +1,5 @@
 #!/usr/bin/python3
-"""Fuzzes the parsers: tests/fuzz/run.py [--seconds N] [TARGET...]
+"""Fuzzes the parsers: tests/fuzz/fuzz.py [--seconds N] [TARGET...]
 
 It builds in build-fuzz, and keeps each target's corpus and findings there. Once a fault is fixed,
 its input belongs in tests/fuzz/inputs/TARGET/, which the tests replay."""
