@@ -79,8 +79,8 @@ static struct destination find_destination(const struct code *code,
 }
 
 static struct destination destination_of(const struct code *code, const struct instruction *call) {
-    if (call->target_kind == TARGET_COMPUTED || call->target == 0 || call->never_returns)
-        return (struct destination){.never_returns = call->never_returns};
+    if (call->target_kind == TARGET_COMPUTED || call->target == 0)
+        return (struct destination){0};
     const struct destination *known = code_recall(code, NOTE_DESTINATION, call->target);
     if (known)
         return *known;

@@ -59,7 +59,6 @@ struct instruction {
     int popped_size;          /* The arguments that a return pops. */
     uint64_t skip_target;     /* If not 0, it is conditional: control may go there in its place. */
     bool is_padding;
-    bool never_returns; /* A call that the compiler is seen not to expect back. */
     bool enters_kernel;
     /* A branch that ends a stack probe loop: if it is not taken, sp equals this register. */
     bool ends_probe_loop;

@@ -2,8 +2,6 @@
 
 enum opcode {
     LOAD = 0x03,
-    LOAD_FLOAT = 0x07,
-    FENCE = 0x0f,
     WITH_IMMEDIATE = 0x13,
     ADD_UPPER_TO_PC = 0x17,
     WITH_IMMEDIATE_32 = 0x1b,
