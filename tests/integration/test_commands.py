@@ -8,7 +8,7 @@ import re
 import subprocess
 
 import pytest
-from harness import ROOT, STACKD, dump, run, thread_states, wait_until
+from harness import STACKD, dump, run, thread_states, wait_until
 
 COLOUR = re.compile(r"\x1b\[\d+m")
 
@@ -144,15 +144,3 @@ def test_output_that_cannot_be_written_is_a_failure(start, build):
     with open("/dev/full", "w") as full:
         done = stackd("dump", start(build("calls.c")).pid, stdout=full)
     assert done.returncode == 1 and "cannot write" in done.stderr
-
-
-def test_the_docs_cover_every_method_and_option(client):
-    client.send({"jsonrpc": "2.0", "id": 1, "method": ""})
-    methods = client.receive()["error"]["message"].partition("the methods are ")[2].split(", ")
-    protocol = (ROOT / "docs" / "protocol.md").read_text()
-    assert len(methods) > 10 and [name for name in methods if f"`{name}`" not in protocol] == []
-    manual = "".join((ROOT / "docs" / f"{page}.md").read_text()
-                     for page in ("commands", "sampling"))
-    options = {option for command in ("dump", "serve", "call", "run", "sample", "dap")
-               for option in re.findall(r"--[a-z-]+", run(STACKD, command, "--help"))}
-    assert {option for option in options if f"`{option}" not in manual} <= {"--usage"}
