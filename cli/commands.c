@@ -1,6 +1,6 @@
 #include "cli/commands.h"
 
-#include "modules/debug_fetcher.h"
+#include "modules/files/debug_fetcher.h"
 #include "support/terminal.h"
 
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 #include "cli/remote_dump.h"
 #include "cli/search_options.h"
 #include "cli/stack_text.h"
-#include "modules/debug_fetcher.h"
+#include "modules/files/debug_fetcher.h"
 #include "protocol/view.h"
 
 #include <unistd.h>

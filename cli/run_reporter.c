@@ -3,7 +3,7 @@
 #include "cli/commands.h"
 #include "cli/process_list.h"
 #include "cli/stack_text.h"
-#include "modules/debug_fetcher.h"
+#include "modules/files/debug_fetcher.h"
 #include "support/scoped.h"
 #include "support/terminal.h"
 #include "support/thread.h"

@@ -1,10 +1,10 @@
 #include "modules/namer.h"
 
-#include "modules/debug_info.h"
-#include "modules/debug_section.h"
-#include "modules/demangle.h"
-#include "modules/elf_symbol.h"
-#include "modules/go_table.h"
+#include "modules/dwarf/debug_info.h"
+#include "modules/elf/debug_section.h"
+#include "modules/elf/elf_symbol.h"
+#include "modules/symbols/demangle.h"
+#include "modules/symbols/go_table.h"
 #include "support/address_table.h"
 
 #include <stdatomic.h>

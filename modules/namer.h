@@ -2,10 +2,10 @@
  * Not thread-safe; the image must outlive it. */
 #pragma once
 
-#include "modules/debug_file.h"
-#include "modules/plt.h"
-#include "modules/source_frame.h"
-#include "modules/symbols.h"
+#include "modules/elf/plt.h"
+#include "modules/files/debug_file.h"
+#include "modules/symbols/source_frame.h"
+#include "modules/symbols/symbols.h"
 
 struct namer;
 

@@ -4,8 +4,8 @@
 
 #include "cfi/ehabi.h"
 #include "cfi/table.h"
-#include "modules/debug_section.h"
-#include "modules/faults.h"
+#include "modules/elf/debug_section.h"
+#include "modules/files/faults.h"
 
 struct unwind_tables {
     const struct elf_image *image;

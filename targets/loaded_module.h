@@ -2,7 +2,7 @@
  * regions that a list of such modules gives to an address map. */
 #pragma once
 
-#include "modules/address_map.h"
+#include "modules/map/address_map.h"
 #include "targets/loader.h"
 
 struct loaded_module {

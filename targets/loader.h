@@ -2,7 +2,7 @@
  * the targets that have no /proc to ask. */
 #pragma once
 
-#include "modules/mapping.h"
+#include "modules/map/mapping.h"
 
 #define DELETED_MARK " (deleted)"
 #define VDSO_PATH "[vdso]"

@@ -6,7 +6,7 @@
  * has the mode in bit 0. */
 #pragma once
 
-#include "modules/address_map.h"
+#include "modules/map/address_map.h"
 #include "unwind/arch/arch.h"
 
 struct code {

@@ -1,6 +1,6 @@
 #include "unwind/go_runtime.h"
 
-#include "modules/demangle.h"
+#include "modules/symbols/demangle.h"
 
 static const struct {
     const char *function;

@@ -2,7 +2,7 @@
  * addresses only. Names are found afterwards, once the target has been let go. */
 #pragma once
 
-#include "modules/address_map.h"
+#include "modules/map/address_map.h"
 #include "unwind/arch/arch.h"
 
 enum {

@@ -2,7 +2,7 @@
  * never mapped, so the file may be of any size, and may shrink. */
 #pragma once
 
-#include "modules/elf_image.h"
+#include "modules/elf/elf_image.h"
 #include "support/range_index.h"
 #include "support/reader.h"
 

@@ -1,6 +1,6 @@
 #include "targets/core/core_module.h"
 
-#include "modules/memory_image.h"
+#include "modules/elf/memory_image.h"
 #include "targets/core/core_match.h"
 
 struct seeker {

@@ -1,7 +1,7 @@
 #include "targets/process/deadlocks.h"
 
-#include "modules/demangle.h"
-#include "modules/elf_symbol.h"
+#include "modules/elf/elf_symbol.h"
+#include "modules/symbols/demangle.h"
 
 #include <inttypes.h>
 #include <stdio.h>

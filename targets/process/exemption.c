@@ -1,6 +1,6 @@
 #include "targets/process/exemption.h"
 
-#include "modules/elf_image.h"
+#include "modules/elf/elf_image.h"
 #include "support/scoped.h"
 #include "targets/process/procfs.h"
 #include "targets/process/tracer.h"

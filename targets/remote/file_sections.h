@@ -3,7 +3,7 @@
  * every function. */
 #pragma once
 
-#include "modules/elf_image.h"
+#include "modules/elf/elf_image.h"
 #include "targets/remote/stub.h"
 
 struct file_sections;

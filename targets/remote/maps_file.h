@@ -1,7 +1,7 @@
 /* A remote process's /proc/PID/maps, read through the stub's vFile. */
 #pragma once
 
-#include "modules/mapping.h"
+#include "modules/map/mapping.h"
 #include "targets/remote/stub.h"
 
 /* An array of struct region that owns their paths: those that are code or backed by a file, in

@@ -1,6 +1,6 @@
 #include "targets/remote/remote_module.h"
 
-#include "modules/memory_image.h"
+#include "modules/elf/memory_image.h"
 #include "targets/remote/file_sections.h"
 
 enum {

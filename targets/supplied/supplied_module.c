@@ -1,6 +1,6 @@
 #include "targets/supplied/supplied_module.h"
 
-#include "modules/memory_image.h"
+#include "modules/elf/memory_image.h"
 
 struct seeker {
     struct module_hunt hunt;

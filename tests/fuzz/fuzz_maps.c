@@ -1,6 +1,6 @@
 /* The lines of a maps file, or of a perf map. The perf map grows in two steps. */
 #include "fuzz.h"
-#include "modules/perf_map.h"
+#include "modules/symbols/perf_map.h"
 #include "support/scoped.h"
 #include "targets/process/procfs.h"
 

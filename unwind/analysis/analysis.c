@@ -1,6 +1,6 @@
 #include "unwind/analysis/analysis.h"
 
-#include "modules/elf_symbol.h"
+#include "modules/elf/elf_symbol.h"
 #include "unwind/analysis/entry.h"
 #include "unwind/analysis/entry_verdict.h"
 #include "unwind/analysis/explorer.h"

@@ -2,7 +2,7 @@
  * assumes a word size, a byte order or a register. */
 #pragma once
 
-#include "modules/plt.h"
+#include "modules/elf/plt.h"
 #include "unwind/arch/instruction.h"
 #include "unwind/registers.h"
 
