@@ -12,8 +12,8 @@ install(CODE "
     set(folder \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1\")
     file(MAKE_DIRECTORY \"\${folder}\")
     execute_process(COMMAND \"${CMAKE_CURRENT_SOURCE_DIR}/make-manual\" \"$<TARGET_FILE:stackd>\"
-                    OUTPUT_FILE \"\${folder}/stackd.1\" COMMAND_ERROR_IS_FATAL ANY)
-    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1/stackd.1\")")
+                    COMMAND gzip -9n OUTPUT_FILE \"\${folder}/stackd.1.gz\" COMMAND_ERROR_IS_FATAL ANY)
+    list(APPEND CMAKE_INSTALL_MANIFEST_FILES \"\${CMAKE_INSTALL_PREFIX}/${CMAKE_INSTALL_MANDIR}/man1/stackd.1.gz\")")
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_STRIP_FILES ON)

@@ -1,33 +1,52 @@
 """What `cmake --install` and the Debian package hold."""
 
+import os
 import re
+import shutil
 import subprocess
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, STACKD, run
+from naming import AS_NOBODY
 
 COMMANDS = re.findall(r"^  (\w+) ", run(STACKD, "--help"), re.MULTILINE)
 
 
-def test_the_package_holds_a_program_that_works(directory, build, start):
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", directory,
-        "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none")
-    (package,) = directory.glob("stackd_*.deb")
+@pytest.fixture(scope="module")
+def package():
+    """Its files are unpacked beside it."""
+    with tempfile.TemporaryDirectory(prefix="stackd-package-") as directory:
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", directory,
+            "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none")
+        (path,) = Path(directory).glob("stackd_*.deb")
+        run("dpkg-deb", "--extract", path, directory)
+        yield path
+
+
+def test_the_package_has_its_files_and_dependencies(package):
     assert {"libuv1", "libssl3", "libdw1"} <= set(
         re.findall(r"(lib\w+?)(?:t64)?\b", run("dpkg-deb", "--field", package, "Depends")))
-    run("dpkg-deb", "--extract", package, directory / "root")
-    for path in ("lib/systemd/user/stackd.service", "share/man/man1/stackd.1",
+    for path in ("lib/systemd/user/stackd.service", "share/man/man1/stackd.1.gz",
                  "share/bash-completion/completions/stackd", "share/doc/stackd/docs/protocol.md"):
-        assert (directory / "root/usr" / path).stat().st_size > 0
-    program = start(build("parked.c"), 1, 3)
-    assert "descend" in run(directory / "root/usr/bin/stackd", "dump", program.pid)
+        assert (package.parent / "usr" / path).stat().st_size > 0
+
+
+def test_an_ordinary_user_can_use_every_command_of_the_package(package, directory, build, network):
+    script = shutil.copy(ROOT / "tests/hosts/use", directory)
+    os.chown(directory, 65534, 65534)
+    done = run(*network.prefix, *AS_NOBODY, script, build("demo.c"), build("crashing.c"),
+               cwd=directory, env={"PATH": f"{package.parent}/usr/bin:/usr/bin:/bin",
+                                   "HOME": directory, "XDG_RUNTIME_DIR": directory})
+    assert {"serve", *re.findall(r"ok: .*?\bstackd (\w+)", done)} == set(COMMANDS)
 
 
 def test_the_manual_page_has_every_option_and_no_fault(directory):
     prefix = directory / "a prefix"
     run("cmake", "--install", BUILD, "--prefix", prefix)
-    page = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou",
-                           prefix / "share/man/man1/stackd.1"], capture_output=True, text=True)
+    page = subprocess.run(["groff", "-man", "-ww", "-Tascii", "-P-cbou"], capture_output=True,
+                          input=run("zcat", prefix / "share/man/man1/stackd.1.gz"), text=True)
     assert page.stderr == ""
     for command in COMMANDS:
         for line in run(prefix / "bin/stackd", command, "--help").splitlines():
