@@ -14,6 +14,14 @@ from naming import AS_NOBODY
 COMMANDS = re.findall(r"^  (\w+) ", run(STACKD, "--help"), re.MULTILINE)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def manifest():
+    """Installing writes it. If it were left to root, the build's owner could not install."""
+    path = BUILD / "install_manifest.txt"
+    path.touch()
+    os.chown(path, BUILD.stat().st_uid, BUILD.stat().st_gid)
+
+
 @pytest.fixture(scope="module")
 def package():
     """Its files are unpacked beside it."""
@@ -22,6 +30,7 @@ def package():
             "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none")
         (path,) = Path(directory).glob("stackd_*.deb")
         run("dpkg-deb", "--extract", path, directory)
+        os.chmod(directory, 0o755)
         yield path
 
 
