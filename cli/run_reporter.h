@@ -2,7 +2,7 @@
  * process or write to stderr can block, and the command must be ended all the same. */
 #pragma once
 
-#include "targets/process/catcher.h"
+#include "targets/process/trace/catcher.h"
 
 struct reporter;
 

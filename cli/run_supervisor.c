@@ -1,8 +1,8 @@
 #include "cli/run_supervisor.h"
 
 #include "support/scoped.h"
-#include "targets/process/control.h"
 #include "targets/process/procfs.h"
+#include "targets/process/trace/control.h"
 #include "targets/process/tree.h"
 
 #include <sys/wait.h>

@@ -3,7 +3,7 @@
 
 #include "cli/profile.h"
 #include "server/subject.h"
-#include "targets/process/sampler.h"
+#include "targets/process/perf/sampler.h"
 
 struct sampling {
     struct subject subject;

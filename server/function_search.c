@@ -1,8 +1,8 @@
 #include "server/function_search.h"
 
 #include "protocol/stack_json.h"
+#include "targets/process/perf/sampler.h"
 #include "targets/process/process.h"
-#include "targets/process/sampler.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 
 #include "support/scoped.h"
 #include "targets/process/access.h"
-#include "targets/process/capture.h"
+#include "targets/process/capture/capture.h"
 #include "targets/process/stack_window.h"
 #include "targets/thread_signal.h"
 
