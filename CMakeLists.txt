@@ -2,7 +2,8 @@ cmake_minimum_required(VERSION 3.19)
 project(stackd VERSION 0.1.0 LANGUAGES C)
 
 option(STACKD_TESTS "Build the unit tests, test tools and benchmark helpers" OFF)
-option(STACKD_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+set(STACKD_SANITIZE OFF CACHE STRING
+    "ON for AddressSanitizer and UndefinedBehaviorSanitizer, or thread for ThreadSanitizer")
 
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -14,7 +15,10 @@ add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 STACKD_VERSION="${PROJE
 add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wno-missing-field-initializers
                     -fstack-protector-strong)
 add_link_options(-Wl,--as-needed)
-if(STACKD_SANITIZE)
+if(STACKD_SANITIZE STREQUAL "thread")
+    add_compile_options(-O1 -fsanitize=thread)
+    add_link_options(-fsanitize=thread)
+elseif(STACKD_SANITIZE)
     add_compile_options(-O1 -fsanitize=address,undefined -fno-sanitize-recover=all
                         -fno-omit-frame-pointer)
     add_link_options(-fsanitize=address,undefined)
@@ -64,6 +68,9 @@ target_include_directories(cli PRIVATE ${CMAKE_BINARY_DIR}/generated)
 
 add_executable(stackd cli/main.c)
 target_link_libraries(stackd cli)
+if(STACKD_SANITIZE STREQUAL "thread")
+    target_sources(stackd PRIVATE tests/races/visible_close.c)
+endif()
 
 add_subdirectory(packaging)
 

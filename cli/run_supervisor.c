@@ -7,9 +7,6 @@
 
 #include <sys/wait.h>
 
-#define HOLD_LOCK(supervisor)                                                                      \
-    g_autoptr(GMutexLocker) held G_GNUC_UNUSED = g_mutex_locker_new(&(supervisor)->lock)
-
 enum {
     POLL_US = 2000,
     KILL_EVERY_US = 50000,
@@ -21,7 +18,7 @@ enum {
 /* Called before the process is collected, by whichever thread is to do that. */
 static void on_death(void *context, int pid, int wait_status) {
     struct supervisor *supervisor = context;
-    HOLD_LOCK(supervisor);
+    SCOPED_LOCK(&supervisor->lock);
     if (pid != supervisor->launch.pid || supervisor->has_ended)
         return;
     supervisor->has_ended = true;
@@ -39,24 +36,25 @@ static void on_let_go(void *context, int pid, enum exemption exemption) {
     struct task_stat stat;
     if (!procfs_read_stat(process, pid, &stat))
         return;
-    HOLD_LOCK(supervisor);
+    SCOPED_LOCK(&supervisor->lock);
     supervisor->untraced.count++;
     supervisor->untraced.reason = exemption;
     g_strlcpy(supervisor->untraced.name, stat.name, sizeof supervisor->untraced.name);
 }
 
 struct untraced supervisor_untraced(struct supervisor *supervisor) {
-    HOLD_LOCK(supervisor);
+    SCOPED_LOCK(&supervisor->lock);
     return supervisor->untraced;
 }
 
 static bool has_ended(struct supervisor *supervisor) {
-    HOLD_LOCK(supervisor);
+    SCOPED_LOCK(&supervisor->lock);
     return supervisor->has_ended;
 }
 
 bool supervisor_start(struct supervisor *supervisor, bool catches, struct error *error) {
     supervisor->thread = pthread_self();
+    pthread_mutex_init(&supervisor->lock, NULL);
     if (catches) {
         SCOPED_DESCRIPTOR process = procfs_open(supervisor->launch.pid);
         struct catcher_options options = {true, on_crash, on_death, supervisor, on_let_go};
@@ -89,7 +87,7 @@ static bool collect_children(struct supervisor *supervisor) {
 }
 
 static void signal_command(struct supervisor *supervisor, int signal) {
-    HOLD_LOCK(supervisor);
+    SCOPED_LOCK(&supervisor->lock);
     if (!supervisor->has_ended)
         kill(supervisor->launch.pid, signal);
 }

@@ -14,7 +14,8 @@ struct supervisor {
     struct launch launch;
     struct catcher *catcher; /* NULL unless it catches. */
     pthread_t thread;
-    GMutex lock; /* While it is held, and the command has not ended, its pid is its own. */
+    /* While it is held, and the command has not ended, its pid is its own. */
+    pthread_mutex_t lock;
     bool has_ended;
     int wait_status;
     struct untraced {

@@ -3,6 +3,8 @@
 #include "support/scoped.h"
 #include "support/thread.h"
 
+#include <stdatomic.h>
+
 enum {
     MAX_EVENTS = 64 /* Past this the oldest goes, since nobody may be listening. */
 };
@@ -10,6 +12,7 @@ enum {
 struct run_monitor {
     pthread_mutex_t lock;
     pthread_cond_t changed;
+    atomic_uint share_count;
     struct run_status halt; /* The latest status that was not "running". */
     uint64_t halt_count;
     bool is_running;
@@ -19,22 +22,22 @@ struct run_monitor {
 };
 
 struct run_monitor *run_monitor_create(void) {
-    struct run_monitor *monitor = g_atomic_rc_box_new(struct run_monitor);
+    struct run_monitor *monitor = g_new(struct run_monitor, 1);
     *monitor = (struct run_monitor){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
-                                    .halt.state = THREAD_PAUSED};
+                                    .share_count = 1, .halt.state = THREAD_PAUSED};
     return monitor;
 }
 
 struct run_monitor *run_monitor_share(struct run_monitor *monitor) {
-    return g_atomic_rc_box_acquire(monitor);
-}
-
-static void clear(void *monitor) {
-    g_queue_clear_full(&((struct run_monitor *)monitor)->events, g_free);
+    monitor->share_count++;
+    return monitor;
 }
 
 void run_monitor_release(struct run_monitor *monitor) {
-    g_atomic_rc_box_release_full(monitor, clear);
+    if (--monitor->share_count > 0)
+        return;
+    g_queue_clear_full(&monitor->events, g_free);
+    g_free(monitor);
 }
 
 static void announce(struct run_monitor *monitor) {

@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdatomic.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -40,13 +41,17 @@ struct lookup {
     pthread_mutex_t lock;
     pthread_cond_t ended;
     struct endpoint endpoint;
+    atomic_uint share_count;
     bool has_ended;
     int failure;
     struct addrinfo *list;
 };
 
-static void lookup_clear(void *lookup) {
-    g_clear_pointer(&((struct lookup *)lookup)->list, freeaddrinfo);
+static void lookup_release(struct lookup *lookup) {
+    if (--lookup->share_count > 0)
+        return;
+    g_clear_pointer(&lookup->list, freeaddrinfo);
+    g_free(lookup);
 }
 
 static void *look_up(void *argument) {
@@ -59,7 +64,7 @@ static void *look_up(void *argument) {
     lookup->list = failure ? NULL : list;
     pthread_cond_signal(&lookup->ended);
     pthread_mutex_unlock(&lookup->lock);
-    g_atomic_rc_box_release_full(lookup, lookup_clear);
+    lookup_release(lookup);
     return NULL;
 }
 
@@ -76,17 +81,18 @@ static struct addrinfo *await_lookup(struct lookup *lookup, int64_t deadline, st
 
 static struct addrinfo *resolve(const struct endpoint *endpoint, int64_t deadline,
                                 struct error *error) {
-    struct lookup *lookup = g_atomic_rc_box_new(struct lookup);
-    *lookup = (struct lookup){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, *endpoint};
+    struct lookup *lookup = g_new(struct lookup, 1);
+    *lookup = (struct lookup){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, *endpoint,
+                              .share_count = 2};
     struct addrinfo *list = NULL;
-    if (thread_start_detached(look_up, g_atomic_rc_box_acquire(lookup))) {
+    if (thread_start_detached(look_up, lookup)) {
         list = await_lookup(lookup, deadline, error);
     } else {
-        g_atomic_rc_box_release(lookup);
+        lookup->share_count--;
         error_format(error, ERROR_SYSTEM, "cannot start a thread to look up %.200s",
                      endpoint->host);
     }
-    g_atomic_rc_box_release_full(lookup, lookup_clear);
+    lookup_release(lookup);
     return list;
 }
 
