@@ -100,6 +100,17 @@ void module_cache_destroy(struct module_cache *cache) {
     g_free(cache);
 }
 
+void module_cache_drop_deleted(struct module_cache *cache) {
+    SCOPED_LOCK(&cache->lock);
+    for (GList *item = cache->evictable.head, *next; item; item = next) {
+        struct module_handle *entry = item->data;
+        const struct mapped_file *file = module_handle_image(entry)->file;
+        next = item->next;
+        if (entry->handles == 0 && file && mapped_file_is_deleted(file))
+            evict(entry);
+    }
+}
+
 static struct module_handle *find(struct module_cache *cache, GBytes *key) {
     struct module_handle *entry = g_hash_table_lookup(cache->modules, key);
     if (!entry)

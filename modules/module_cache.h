@@ -31,6 +31,10 @@ struct module_cache *module_cache_create(size_t limit, plt_decoder *decode_plt);
 /* Every handle must have been released. */
 void module_cache_destroy(struct module_cache *cache);
 
+/* Drops the modules that have no handle and whose files have been deleted, as by a rebuild. Their
+ * disk space, which the limit does not count, is then free. */
+void module_cache_drop_deleted(struct module_cache *cache);
+
 /* The descriptor may be closed afterwards. */
 struct module_handle *module_cache_open(struct module_cache *cache, int descriptor,
                                         const struct file_search *search, struct error *error);

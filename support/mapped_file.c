@@ -2,6 +2,7 @@
 
 #include "support/scoped.h"
 
+#include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
@@ -79,4 +80,13 @@ struct bytes mapped_file_bytes(const struct mapped_file *file) {
 
 bool mapped_file_was_cut(const struct mapped_file *file) {
     return file->was_cut;
+}
+
+bool mapped_file_is_deleted(const struct mapped_file *file) {
+    uintptr_t start = (uintptr_t)file->data;
+    uintptr_t end = (start + file->size + page_size - 1) & ~(page_size - 1);
+    g_autofree char *link =
+        g_strdup_printf("/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start, end);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return path && g_str_has_suffix(path, " (deleted)");
 }

@@ -14,3 +14,6 @@ struct bytes mapped_file_bytes(const struct mapped_file *file);
 
 /* Whether a read has met the lost part, so that what was parsed from the file may be wrong. */
 bool mapped_file_was_cut(const struct mapped_file *file);
+
+/* Whether the file has lost its name, so that the mapping may be all that keeps its disk space. */
+bool mapped_file_is_deleted(const struct mapped_file *file);
