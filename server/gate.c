@@ -16,11 +16,10 @@ enum {
 struct visitor {
     uv_timer_t timer;
     GList link;
-    const struct entrance *entrance;
+    struct gate *gate;
     struct tcp_end peer;
     visitor_eviction *evict;
     void *owner;
-    bool has_spoken;
 };
 
 static void on_time_up(uv_timer_t *timer) {
@@ -47,14 +46,14 @@ static void make_room(struct gate *gate, const struct tcp_end *newcomer) {
     visitor->evict(visitor->owner, &why);
 }
 
-struct visitor *visitor_create(const struct entrance *entrance, uv_loop_t *loop, int socket,
+struct visitor *visitor_create(struct gate *gate, uv_loop_t *loop, int socket,
                                visitor_eviction *evict, void *owner) {
     struct visitor *visitor = g_new(struct visitor, 1);
-    *visitor = (struct visitor){
-        .link.data = visitor, .entrance = entrance, tcp_far_end(socket), evict, owner};
-    if (entrance->gate->visitors.length == MAX_VISITORS)
-        make_room(entrance->gate, &visitor->peer);
-    g_queue_push_tail_link(&entrance->gate->visitors, &visitor->link);
+    *visitor =
+        (struct visitor){.link.data = visitor, .gate = gate, tcp_far_end(socket), evict, owner};
+    if (gate->visitors.length == MAX_VISITORS)
+        make_room(gate, &visitor->peer);
+    g_queue_push_tail_link(&gate->visitors, &visitor->link);
     uv_timer_init(loop, &visitor->timer);
     uv_timer_start(&visitor->timer, on_time_up, PATIENCE_SECONDS * 1000, 0);
     return visitor;
@@ -65,18 +64,8 @@ static void free_visitor(uv_handle_t *timer) {
 }
 
 void visitor_destroy(struct visitor *visitor) {
-    g_queue_unlink(&visitor->entrance->gate->visitors, &visitor->link);
+    g_queue_unlink(&visitor->gate->visitors, &visitor->link);
     uv_close((uv_handle_t *)&visitor->timer, free_visitor);
-}
-
-bool visitor_check_bytes(struct visitor *visitor, const char *data, struct error *error) {
-    bool is_first = !visitor->has_spoken;
-    bool has_tls = visitor->entrance->identity != NULL;
-    visitor->has_spoken = true;
-    return !is_first || (data[0] == TLS_FIRST_BYTE) == has_tls ||
-           FAIL(error, ERROR_PERMISSION_DENIED, "%s",
-                has_tls ? "this server speaks only TLS; connect with its fingerprint or its CA"
-                        : "this server does not speak TLS");
 }
 
 bool gate_check_size(size_t size, struct error *error) {

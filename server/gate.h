@@ -25,12 +25,9 @@ struct visitor;
 /* Called when a visitor's time is up, or its place is needed. It must destroy the visitor. */
 typedef void visitor_eviction(void *owner, const struct error *why);
 
-struct visitor *visitor_create(const struct entrance *entrance, uv_loop_t *loop, int socket,
+struct visitor *visitor_create(struct gate *gate, uv_loop_t *loop, int socket,
                                visitor_eviction *evict, void *owner);
 void visitor_destroy(struct visitor *visitor);
-
-/* Given all bytes as they arrive. False if they are TLS and should not be, or the reverse. */
-bool visitor_check_bytes(struct visitor *visitor, const char *data, struct error *error);
 
 /* For a first message of which `size` bytes have come, whole or not. */
 bool gate_check_size(size_t size, struct error *error);

@@ -4,14 +4,6 @@
 #include "server/log.h"
 #include "server/run_events.h"
 
-bool job_refuse_handle(int handle, struct error *error) {
-    return FAIL(
-        error, ERROR_UNKNOWN_TARGET,
-        "this connection has no target %d; a handle comes from attach, and lasts until detach "
-        "or the end of its connection",
-        handle);
-}
-
 void job_fail(struct job *job, const struct error *error) {
     job->has_failed = true;
     log_refusal(job->client, job->request.method ? job->request.method : "a request", error);
@@ -53,7 +45,7 @@ static bool check_subject(struct job *job, struct method_call *call, struct erro
     call->labels = job->lane->subject.labels;
     call->handle = job->lane->handle;
     if (!target)
-        return job_refuse_handle(job->lane->handle, error);
+        return lane_refuse_handle(job->lane->handle, error);
     return job->method->role == METHOD_CLOSES_SUBJECT || job->method->role == METHOD_WAITS ||
            target->operations->check(target, &call->state, error);
 }

@@ -3,16 +3,7 @@
 #pragma once
 
 #include "protocol/envelope.h"
-#include "server/methods.h"
-
-/* A subject, and the jobs that wait their turn for it. */
-struct lane {
-    struct subject subject; /* For the running job alone. */
-    int handle;             /* 0 for a lane that serves one-off questions. */
-    char *key;              /* Set for such a lane. */
-    GQueue jobs;            /* The first is running. */
-    bool is_closing;        /* No handle or key leads to it any more. */
-};
+#include "server/lanes.h"
 
 struct job {
     struct session *session;
@@ -40,9 +31,7 @@ static inline bool job_is_waiting(const struct job *job) {
     return job->monitor && !job->lane;
 }
 
-/* For a job that is waiting: true if job_run would not block, though `wake_time` has yet to come.
- */
+/* For a job that is waiting: true if job_run would not block even before `wake_time`. */
 bool job_has_news(const struct job *job);
 
 void job_fail(struct job *job, const struct error *error);
-bool job_refuse_handle(int handle, struct error *error);

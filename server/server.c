@@ -1,20 +1,15 @@
 #include "server/server.h"
 
-#include "protocol/envelope.h"
-#include "server/connection.h"
 #include "server/descriptors.h"
-#include "server/log.h"
+#include "server/listener.h"
 #include "server/peer.h"
 #include "server/secrets.h"
-#include "server/session.h"
 #include "server/standard_streams.h"
 #include "support/terminal.h"
 #include "targets/process/process.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -24,17 +19,11 @@ enum {
 
 static const int stop_signals[] = STOP_SIGNALS;
 
-struct listener {
-    uv_pipe_t stream;
-    struct socket_address address;
-    struct entrance entrance;
-    struct stat file;
-};
-
 struct server {
     struct connection_host host;
     uv_loop_t loop;
     uv_signal_t signals[G_N_ELEMENTS(stop_signals)];
+    struct tidier tidier;
     uv_timer_t patience;
     unsigned reprieve_count;
     struct listener *listeners;
@@ -46,73 +35,19 @@ struct server {
     int exit_status;
 };
 
-static bool check_peer(int socket, struct error *error) {
-    return socket_peer_is_trusted(socket) ||
-           FAIL(error, ERROR_PERMISSION_DENIED,
-                "this server answers only uid %u and root; start a server of your own", geteuid());
-}
-
-static void refuse_peer(int socket, const struct error *why) {
-    log_refusal(0, "a connection", why);
-    g_autoptr(GString) text = g_string_new(NULL);
-    envelope_append_error(text, NULL, why);
-    g_string_append_c(text, '\n');
-    file_write_all(socket, text->str, text->len);
-    close(socket);
-}
-
-static void free_handle(uv_handle_t *handle) {
-    g_free(handle);
-}
-
-/* Through libuv, which sheds connections when descriptors run out, where a plain accept would spin.
- */
-static int accept_client(uv_stream_t *listener) {
-    uv_pipe_t *client = g_new(uv_pipe_t, 1);
-    uv_pipe_init(listener->loop, client, false);
-    int socket = -1;
-    if (uv_accept(listener, (uv_stream_t *)client) == 0 &&
-        uv_fileno((uv_handle_t *)client, &socket) == 0)
-        socket = fcntl(socket, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    uv_close((uv_handle_t *)client, free_handle);
-    return socket;
-}
-
-static void on_connection(uv_stream_t *stream, int status) {
-    struct server *server = stream->loop->data;
-    const struct listener *listener = (struct listener *)stream;
-    int socket = status == 0 ? accept_client(stream) : -1;
-    if (socket < 0)
-        return;
-    struct error error;
-    if (listener->address.is_tcp)
-        connection_open(&server->host, socket, socket, &listener->entrance);
-    else if (check_peer(socket, &error) && connection_host_has_room(&server->host, &error))
-        connection_open(&server->host, socket, socket, NULL);
-    else
-        refuse_peer(socket, &error);
-}
-
 static void stop_if_idle(struct connection_host *host) {
     struct server *server = (struct server *)host;
-    if (server->listener_count == 0 && host->connections.length == 0)
+    if (server->listener_count == 0 && host->connections.length == 0 && !server->tidier.is_at_work)
         uv_stop(&server->loop);
 }
 
-/* Someone may have removed it, and started another server there. */
-static bool has_own_file(const struct listener *listener) {
-    struct stat now;
-    return lstat(listener->address.local.sun_path, &now) == 0 &&
-           now.st_dev == listener->file.st_dev && now.st_ino == listener->file.st_ino;
+static void on_tidied(struct tidier *tidier) {
+    stop_if_idle(&CONTAINER_OF(tidier, struct server, tidier)->host);
 }
 
 static void stop_listening(struct server *server) {
-    while (server->listener_count > 0) {
-        struct listener *listener = &server->listeners[--server->listener_count];
-        if (!listener->address.is_tcp && has_own_file(listener))
-            unlink(listener->address.local.sun_path);
-        uv_close((uv_handle_t *)&listener->stream, NULL);
-    }
+    while (server->listener_count > 0)
+        listener_deinit(&server->listeners[--server->listener_count]);
 }
 
 /* A job is stuck in the kernel. Exiting lets go of every target just as well, except a remote,
@@ -142,17 +77,16 @@ static void on_stop_request(uv_async_t *handle) {
     begin_to_stop(handle->loop->data);
 }
 
-static void run_job(void *job) {
-    job_run(job);
-}
-
 static void server_init(struct server *server, struct service *service) {
     process_targets_keep_files_open();
     service->descriptor_limit = descriptors_limit();
     *server = (struct server){.host = {&server->loop, service, .on_closed = stop_if_idle}};
     uv_loop_init(&server->loop);
     server->loop.data = server;
-    server->host.workers = workers_create(&server->loop, MAX_LANES, run_job);
+    server->host.workers = workers_create(&server->loop);
+    server->tidier = (struct tidier){service, server->host.workers, on_tidied};
+    tidier_init(&server->tidier, &server->loop);
+    server->host.tidier = &server->tidier;
     server->host.waiting_room = waiting_room_create(&server->loop);
     uv_timer_init(&server->loop, &server->host.hang_up_check);
     server->host.hang_up_check.data = &server->host;
@@ -174,6 +108,7 @@ static void take_signals(struct server *server) {
 
 static void server_deinit(struct server *server) {
     stop_listening(server);
+    tidier_deinit(&server->tidier);
     workers_destroy(server->host.workers);
     waiting_room_destroy(server->host.waiting_room);
     uv_close((uv_handle_t *)&server->host.hang_up_check, NULL);
@@ -223,18 +158,6 @@ static void announce(const struct server *server, const struct server_options *o
     fputs(lines->str, stderr);
 }
 
-static struct listener *add_listener(struct server *server, const struct socket_address *address,
-                                     int socket) {
-    struct listener *listener = &server->listeners[server->listener_count++];
-    listener->address = *address;
-    if (!address->is_tcp)
-        lstat(address->local.sun_path, &listener->file);
-    uv_pipe_init(&server->loop, &listener->stream, false);
-    uv_pipe_open(&listener->stream, socket);
-    uv_listen((uv_stream_t *)&listener->stream, SOMAXCONN, on_connection);
-    return listener;
-}
-
 static bool serve_sockets(struct server *server, const struct server_options *options,
                           struct error *error) {
     server->listeners = g_new0(struct listener, options->address_count);
@@ -243,7 +166,8 @@ static bool serve_sockets(struct server *server, const struct server_options *op
         int socket = socket_listen(&address, error);
         if (socket < 0)
             return false;
-        struct listener *listener = add_listener(server, &address, socket);
+        struct listener *listener = &server->listeners[server->listener_count++];
+        listener_init(listener, &server->host, &address, socket);
         if (address.is_tcp && !open_entrance(server, options, &listener->entrance, socket, error))
             return false;
     }
@@ -260,7 +184,7 @@ static bool serve_standard_streams(struct server *server, struct error *error) {
                     g_strerror(errno));
     take_signals(server);
     fputs("listening on stdio\n", stderr);
-    connection_open(&server->host, streams.input, streams.output, NULL);
+    connection_open(&server->host, streams.input, streams.output);
     uv_run(&server->loop, UV_RUN_DEFAULT);
     standard_streams_deinit(&streams);
     return true;
@@ -286,7 +210,7 @@ struct server *server_start(struct service *service, const struct socket_address
     struct server *server = g_new(struct server, 1);
     server_init(server, service);
     server->listeners = g_new0(struct listener, 1);
-    add_listener(server, address, socket);
+    listener_init(&server->listeners[server->listener_count++], &server->host, address, socket);
     server->thread = g_thread_new("server", run_loop, &server->loop);
     return server;
 }

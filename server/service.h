@@ -2,6 +2,7 @@
 #pragma once
 
 #include "modules/module_cache.h"
+#include "server/spare_buffer.h"
 
 #include <stdatomic.h>
 
@@ -12,8 +13,9 @@
 struct service {
     struct module_cache *cache;
     struct debug_fetcher *fetcher; /* NULL unless a debuginfod server has been named. */
-    bool allows_commands;          /* As addresses of remotes. Never set in a server. */
-    int descriptor_limit;          /* 0 unless it is a server's. */
+    struct spare_buffer spare;
+    bool allows_commands; /* As addresses of remotes. Never set in a server. */
+    int descriptor_limit; /* 0 unless it is a server's. */
     atomic_size_t target_count;
     atomic_size_t lane_count;
     atomic_size_t remote_count; /* With those being opened, and those of one-off questions. */

@@ -1,31 +1,18 @@
 #include "server/session.h"
 
 #include "server/log.h"
+#include "server/message.h"
 #include "targets/run_monitor.h"
 
 enum {
-    /* Subjects of one-off questions stay open, so that a repeat is as fast as with a handle. */
-    MAX_ONE_OFF_LANES = 8,
-    MAX_WAITS = 1024,
-    MAX_BATCH_REPLY_SIZE = 256 << 20,
-    MAX_SHORT_RESPONSE_SIZE = 4096, /* Those of attach and pause are never withheld. */
-};
-
-/* A single request or a batch, until all of it has been answered. */
-struct message {
-    cJSON *tree;
-    size_t size;
-    size_t open_count;
-    GString *reply; /* NULL while nothing needs to be said. */
+    MAX_WAITS = 1024
 };
 
 struct session {
     struct service *service;
     struct session_host *host;
-    GHashTable *handles;  /* To lanes. */
-    GQueue one_off_lanes; /* Least recently used first. */
+    struct lanes lanes;
     unsigned client;
-    int last_handle;
     size_t open_size;
     size_t job_count;
     size_t wait_count;  /* Of those jobs, the requests that wait, */
@@ -35,15 +22,15 @@ struct session {
 
 struct session *session_create(struct service *service, struct session_host *host) {
     struct session *session = g_new(struct session, 1);
-    *session = (struct session){service, host, g_hash_table_new(NULL, NULL),
-                                .client = ++service->last_client};
+    *session = (struct session){service, host, .client = ++service->last_client};
+    lanes_init(&session->lanes, service);
     service->session_count++;
     return session;
 }
 
 void session_destroy(struct session *session) {
     session->service->session_count--;
-    g_hash_table_unref(session->handles);
+    lanes_deinit(&session->lanes);
     g_free(session);
 }
 
@@ -75,89 +62,17 @@ static void enqueue(struct job *job, struct lane *lane) {
         job->session->host->start(job->session->host, job);
 }
 
-static void forget_lane(struct session *session, struct lane *lane) {
-    lane->is_closing = true;
-    g_hash_table_remove(session->handles, GINT_TO_POINTER(lane->handle));
-    g_queue_remove(&session->one_off_lanes, lane);
-}
-
 static void close_lane(struct session *session, struct lane *lane) {
-    forget_lane(session, lane);
+    lanes_forget(&session->lanes, lane);
     enqueue(job_create(session, NULL), lane);
 }
 
 void session_close(struct session *session, bool is_client_gone) {
     if (is_client_gone)
         session->is_client_gone = true;
-    g_autoptr(GList) lanes = g_list_concat(g_hash_table_get_values(session->handles),
-                                           g_list_copy(session->one_off_lanes.head));
+    g_autoptr(GList) lanes = lanes_list(&session->lanes);
     for (GList *item = lanes; item; item = item->next)
         close_lane(session, item->data);
-}
-
-static struct lane *lane_create(struct service *service, struct error *error) {
-    if (service->lane_count >= MAX_LANES) {
-        error_format(error, ERROR_LIMIT,
-                     "the server is at its limit of %d targets; some client must detach one first",
-                     MAX_LANES);
-        return NULL;
-    }
-    service->lane_count++;
-    return g_new0(struct lane, 1);
-}
-
-/* Handles count up from 1 as `attach` requests arrive, so a client can send requests for a target
- * without waiting for the reply. So one that is refused uses up its number too. */
-static struct lane *lane_for_attach(struct session *session, struct error *error) {
-    session->last_handle += session->last_handle < INT32_MAX;
-    if (g_hash_table_size(session->handles) == MAX_TARGETS || session->last_handle == INT32_MAX) {
-        error_format(error, ERROR_LIMIT, "a connection may have %d targets; detach one first",
-                     MAX_TARGETS);
-        return NULL;
-    }
-    struct lane *lane = lane_create(session->service, error);
-    if (!lane)
-        return NULL;
-    lane->handle = session->last_handle;
-    g_hash_table_insert(session->handles, GINT_TO_POINTER(lane->handle), lane);
-    return lane;
-}
-
-static struct lane *lane_for_handle(struct session *session, const cJSON *parameters,
-                                    struct error *error) {
-    const char *option = subject_opening_parameter(parameters);
-    if (option) {
-        error_format(error, ERROR_INVALID_PARAMS, "with a \"target\", give \"%s\" to attach",
-                     option);
-        return NULL;
-    }
-    int handle = (int)json_integer(parameters, "target");
-    struct lane *lane = g_hash_table_lookup(session->handles, GINT_TO_POINTER(handle));
-    if (!lane)
-        job_refuse_handle(handle, error);
-    return lane;
-}
-
-static int compare_key(const void *lane, const void *key) {
-    return strcmp(((const struct lane *)lane)->key, key);
-}
-
-static struct lane *lane_for_one_off(struct session *session, const cJSON *parameters,
-                                     struct error *error) {
-    GQueue *lanes = &session->one_off_lanes;
-    g_autofree char *key = subject_key(parameters);
-    GList *item = g_queue_find_custom(lanes, key, compare_key);
-    struct lane *lane = item ? item->data : lane_create(session->service, error);
-    if (!lane)
-        return NULL;
-    if (item)
-        g_queue_delete_link(lanes, item);
-    else
-        lane->key = g_steal_pointer(&key);
-    if (lanes->length == MAX_ONE_OFF_LANES)
-        close_lane(session, lanes->head->data);
-    g_queue_push_tail(lanes, lane);
-    return lane;
 }
 
 static bool dispatch(struct job *job, struct error *error) {
@@ -173,14 +88,14 @@ static bool dispatch(struct job *job, struct error *error) {
         session_finish_job(job);
         return true;
     }
-    struct lane *lane = method->role == METHOD_OPENS_SUBJECT ? lane_for_attach(session, error)
-                        : parameter_get(parameters, "target")
-                            ? lane_for_handle(session, parameters, error)
-                            : lane_for_one_off(session, parameters, error);
+    struct lane *lane = lanes_choose(&session->lanes, method, parameters, error);
     if (!lane)
         return false;
+    struct lane *surplus = lanes_surplus(&session->lanes);
+    if (surplus)
+        close_lane(session, surplus);
     if (method->role == METHOD_CLOSES_SUBJECT)
-        forget_lane(session, lane);
+        lanes_forget(&session->lanes, lane);
     enqueue(job, lane);
     return true;
 }
@@ -201,27 +116,13 @@ static void start_request(struct session *session, struct message *message, cons
     session_finish_job(job);
 }
 
-static void add_to_reply(struct message *message, GString *response) {
-    if (!message->reply) {
-        message->reply =
-            cJSON_IsArray(message->tree) ? g_string_prepend_c(response, '[') : response;
-        return;
-    }
-    g_string_append_len(g_string_append_c(message->reply, ','), response->str,
-                        (gssize)response->len);
-    g_string_free(response, true);
-}
-
 static void release_message(struct session *session, struct message *message) {
     if (--message->open_count > 0)
         return;
-    if (message->reply && cJSON_IsArray(message->tree))
-        g_string_append_c(message->reply, ']');
-    if (message->reply)
-        session->host->send(session->host, message->reply);
     session->open_size -= message->size;
-    cJSON_Delete(message->tree);
-    g_free(message);
+    GString *reply = message_finish(message);
+    if (reply)
+        session->host->send(session->host, reply);
 }
 
 void session_refuse(struct session *session, const struct error *error) {
@@ -233,16 +134,14 @@ void session_refuse(struct session *session, const struct error *error) {
 
 void session_receive(struct session *session, struct bytes text) {
     struct error error;
-    cJSON *tree = envelope_parse(text, &error);
-    if (!tree || !envelope_check_batch(tree, &error)) {
-        cJSON_Delete(tree);
+    struct message *message = message_create(text, &error);
+    if (!message) {
         session_refuse(session, &error);
         return;
     }
-    struct message *message = g_new(struct message, 1);
-    *message = (struct message){tree, text.size, .open_count = 1};
+    message->open_count = 1; /* Some requests are answered before the next has been started. */
     session->open_size += text.size;
-    for (const cJSON *item = cJSON_IsArray(tree) ? tree->child : tree; item; item = item->next)
+    for (const cJSON *item = message_first_request(message); item; item = item->next)
         start_request(session, message, item);
     release_message(session, message);
 }
@@ -250,28 +149,12 @@ void session_receive(struct session *session, struct bytes text) {
 static void advance_lane(struct session *session, const struct job *job) {
     struct lane *lane = job->lane;
     if (job->has_failed && job->method->role == METHOD_OPENS_SUBJECT)
-        forget_lane(session, lane);
+        lanes_forget(&session->lanes, lane);
     g_queue_pop_head(&lane->jobs);
-    if (lane->jobs.head) {
+    if (lane->jobs.head)
         session->host->start(session->host, lane->jobs.head->data);
-    } else if (lane->is_closing) {
-        session->service->lane_count--;
-        g_free(lane->key);
-        g_free(lane);
-    }
-}
-
-/* A batch's reply is held until it is whole, so a short request could take all memory. */
-static void limit_batch_reply(struct job *job) {
-    if (job->has_failed || !job->message->reply ||
-        job->message->reply->len < MAX_BATCH_REPLY_SIZE ||
-        job->response->len < MAX_SHORT_RESPONSE_SIZE)
-        return;
-    struct error error;
-    error_format(&error, ERROR_LIMIT,
-                 "the batch's reply is past the limit of %d MiB; send this request by itself",
-                 MAX_BATCH_REPLY_SIZE >> 20);
-    job_fail(job, &error);
+    else if (lane->is_closing)
+        lane_destroy(&session->lanes, lane);
 }
 
 /* True if the job goes on outside its lane, so that `pause` and `detach` can get by. */
@@ -300,7 +183,7 @@ static void start_watching(struct session *session, struct job *after) {
 
 /* For the next look of a search. False if the target has been let go meanwhile. */
 static bool return_to_lane(struct session *session, struct job *job) {
-    struct lane *lane = g_hash_table_lookup(session->handles, GINT_TO_POINTER(job->handle));
+    struct lane *lane = lanes_find(&session->lanes, job->handle);
     if (lane) {
         enqueue(job, lane);
         return true;
@@ -339,8 +222,10 @@ void session_finish_job(struct job *job) {
     if (job->monitor && follow_monitor(session, job))
         return;
     if (job->request.id) {
-        limit_batch_reply(job);
-        add_to_reply(job->message, job->response);
+        struct error error;
+        if (!job->has_failed && !message_has_room(job->message, job->response, &error))
+            job_fail(job, &error);
+        message_add_response(job->message, job->response);
     } else {
         g_string_free(job->response, true);
     }

@@ -6,11 +6,6 @@
 
 #include "server/job.h"
 
-enum {
-    MAX_TARGETS = 1024, /* For each session. */
-    MAX_LANES = 4096,   /* For the whole service. Each may need a thread. */
-};
-
 struct session;
 
 struct session_host {

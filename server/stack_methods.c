@@ -54,12 +54,12 @@ bool run_threads(struct method_call *call, struct error *error) {
     return true;
 }
 
-static void reserve_room(GString *out, const GArray *threads, const struct view *view) {
+static void reserve_room(const struct method_call *call, const GArray *threads,
+                         const struct view *view) {
     size_t frame_count = 0;
     for (size_t i = 0; i < threads->len; i++)
         frame_count += MIN(g_array_index(threads, struct thread, i).stack.count, view->count);
-    size_t length = out->len;
-    g_string_truncate(g_string_set_size(out, length + frame_count * TYPICAL_FRAME_SIZE), length);
+    spare_buffer_reserve(&call->service->spare, call->out, frame_count * TYPICAL_FRAME_SIZE);
 }
 
 /* Capture and walk, then name: the target is free again before any debug file is opened. */
@@ -72,7 +72,7 @@ static bool append_stacks(struct method_call *call, int tid, struct error *error
     bool ok = call->target->operations->capture(call->target, &request, threads, error);
     if (ok) {
         labels_prepare(call->labels, view_name_level(&view));
-        reserve_room(call->out, threads, &view);
+        reserve_room(call, threads, &view);
         if (tid == 0)
             append_process(call, threads, &view);
         else
