@@ -1,6 +1,7 @@
 'use strict';
 
 const fs = require('fs');
+const path = require('path');
 const vscode = require('vscode');
 
 function describeProcess(pid) {
@@ -18,10 +19,29 @@ async function pickProcess() {
   return (await vscode.window.showQuickPick(choices, { matchOnDescription: true }))?.label;
 }
 
+function isProgram(file) {
+  try {
+    fs.accessSync(file, fs.constants.X_OK);
+    return fs.statSync(file).isFile();
+  } catch {
+    return false;
+  }
+}
+
+// Left to itself, VS Code gives up without a word on a name that is not in PATH.
+function findProgram() {
+  const name = vscode.workspace.getConfiguration('stackd').get('path');
+  const folders = name.includes('/') ? [''] : (process.env.PATH ?? '').split(':');
+  const program = folders.map((folder) => path.join(folder, name)).filter(path.isAbsolute).find(isProgram);
+  if (!program) {
+    throw new Error(`Cannot find the program "${name}". Put stackd in PATH, or set stackd.path to its full path.`);
+  }
+  return program;
+}
+
 function createDebugAdapterDescriptor(session) {
-  const program = vscode.workspace.getConfiguration('stackd').get('path');
   const cwd = session.workspaceFolder?.uri.fsPath;
-  return new vscode.DebugAdapterExecutable(program, ['dap'], { cwd });
+  return new vscode.DebugAdapterExecutable(findProgram(), ['dap'], { cwd });
 }
 
 exports.activate = (context) => {

@@ -3,6 +3,7 @@
 const assert = require('node:assert/strict');
 const { execFileSync } = require('node:child_process');
 const Module = require('node:module');
+const path = require('node:path');
 const { test } = require('node:test');
 const { Editor, given, start } = require('./editor');
 const manifest = require('../../clients/vscode/package.json');
@@ -29,13 +30,14 @@ for (const [request, { properties }] of Object.entries(contribution.configuratio
 
 test('the extension picks a process and starts the adapter, given a stand-in for VS Code', async (t) => {
   const { pid } = await start(t, given.parked, 1, 1);
+  const configuration = { 'stackd.path': given.stackd };
   const registered = {};
   const register = (name, value) => (registered[name] = value);
   const vscode = {
     commands: { registerCommand: register },
     debug: { registerDebugAdapterDescriptorFactory: register },
     window: { showQuickPick: async (items) => items.find((item) => item.description === `${given.parked} 1 1`) },
-    workspace: { getConfiguration: (section) => ({ get: (key) => ({ 'stackd.path': given.stackd })[`${section}.${key}`] }) },
+    workspace: { getConfiguration: (section) => ({ get: (key) => configuration[`${section}.${key}`] }) },
     DebugAdapterExecutable: function (command, args) {
       this.words = [command, ...args];
     },
@@ -49,4 +51,13 @@ test('the extension picks a process and starts the adapter, given a stand-in for
   const { words } = registered[contribution.type].createDebugAdapterDescriptor({});
   const editor = await new Editor(t, words).begin(settings.request, { ...settings, pid: picked });
   assert.equal((await editor.next('stopped')).threadId, pid);
+
+  const describe = () => registered[contribution.type].createDebugAdapterDescriptor({});
+  const { PATH } = process.env;
+  t.after(() => (process.env.PATH = PATH));
+  configuration['stackd.path'] = 'stackd';
+  process.env.PATH = `/nowhere:${path.dirname(given.stackd)}`;
+  assert.equal(describe().words[0], given.stackd);
+  process.env.PATH = '/nowhere';
+  assert.throws(describe, /Cannot find the program "stackd".*stackd\.path/);
 });
