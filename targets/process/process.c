@@ -107,6 +107,15 @@ static void describe_holds(const struct process *process, GArray *threads) {
         thread_list_sort(threads);
 }
 
+/* A process has its main thread's name, which an exec changes. */
+static void update_name(struct target *target, const GArray *threads) {
+    for (size_t i = 0; i < threads->len; i++) {
+        const struct thread *thread = &g_array_index(threads, struct thread, i);
+        if (thread->tid == target->pid)
+            g_strlcpy(target->name, thread->name, sizeof target->name);
+    }
+}
+
 static bool list_threads(struct target *target, GArray *threads, struct error *error) {
     struct process *process = (struct process *)target;
     g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
@@ -125,6 +134,7 @@ static bool list_threads(struct target *target, GArray *threads, struct error *e
         g_array_append_val(threads, thread);
     }
     describe_holds(process, threads);
+    update_name(target, threads);
     return true;
 }
 
@@ -137,11 +147,7 @@ static bool capture(struct target *target, const struct capture_request *request
     if (!process_capture(process, request, threads, error))
         return false;
     describe_holds(process, threads);
-    for (size_t i = 0; i < threads->len; i++) {
-        const struct thread *thread = &g_array_index(threads, struct thread, i);
-        if (thread->tid == target->pid)
-            g_strlcpy(target->name, thread->name, sizeof target->name);
-    }
+    update_name(target, threads);
     if (threads->len > 0)
         return true;
     if (request->tid == 0)

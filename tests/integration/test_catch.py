@@ -156,7 +156,7 @@ def test_children_are_not_traced(client, program):
 
 
 def launch(start, client, *command, **options):
-    """As docs/protocol.md says to."""
+    """As docs/catching.md says to."""
     program = start("sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *command, ready=None, **options)
     os.waitpid(program.pid, os.WUNTRACED)
     target = client.attach(program.pid, catch=True)
@@ -168,6 +168,7 @@ def test_catch_is_in_force_from_the_first_instruction(client, start, build):
     entry = build("crashing.c", "-static", "-Wl,-e,0x1234")
     _, target = launch(start, client, entry)
     assert client.call("wait", target=target)["state"] == "stopped"
+    assert client.call("threads", target=target)["name"] == "crashing"
     assert client.call("stacks", target=target)["threads"][0]["frames"][0]["pc"] == "0x1234"
 
 
