@@ -46,10 +46,8 @@ int command_call(int argument_count, char **arguments) {
     g_autoptr(cJSON) parameters = options.parameters;
     struct error error;
     struct client *client = client_create_remote(&options.server, &error);
-    if (!client) {
-        complain("%s", error.message);
-        return error.kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;
-    }
+    if (!client)
+        return fail_with(&error);
     struct reply reply = client_call(client, options.method, parameters);
     int status = reply.result ? EXIT_SUCCESS : EXIT_FAILURE;
     if (reply.result)

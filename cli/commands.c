@@ -12,13 +12,22 @@ enum {
     OPTION_DEBUGINFOD,
 };
 
+void print_message(FILE *out, const char *message) {
+    g_autofree char *text = terminal_text(message);
+    fprintf(out, "stackd: %s\n", text);
+}
+
 void complain(const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
     g_autofree char *message = g_strdup_vprintf(format, arguments);
     va_end(arguments);
-    g_autofree char *text = terminal_text(message);
-    fprintf(stderr, "stackd: %s\n", text);
+    print_message(stderr, message);
+}
+
+int fail_with(const struct error *error) {
+    print_message(stderr, error->message);
+    return error->kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;
 }
 
 int64_t parse_number(const struct argp_state *state, const char *what, const char *text,

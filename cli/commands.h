@@ -2,6 +2,7 @@
 #pragma once
 
 #include "server/service.h"
+#include "support/error.h"
 
 #include <argp.h>
 
@@ -15,8 +16,14 @@ typedef int command(int argument_count, char **arguments);
 command command_dump, command_sample, command_run, command_serve, command_call, command_dap,
     command_fetch;
 
-/* Prints "stackd: " and the message on stderr, as plain text whatever it holds. */
+/* Prints "stackd: " and the message, as plain text whatever it holds. */
+void print_message(FILE *out, const char *message);
+
+/* The same, on stderr. */
 __attribute__((format(printf, 1, 2))) void complain(const char *format, ...);
+
+/* Complains, and returns the exit status that suits the error. */
+int fail_with(const struct error *error);
 
 /* Ends the program with a usage error unless `text` is a number in range. */
 int64_t parse_number(const struct argp_state *state, const char *what, const char *text,

@@ -1,5 +1,6 @@
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/page.h"
 #include "cli/process_list.h"
 #include "cli/remote_dump.h"
 #include "cli/search_options.h"
@@ -33,11 +34,18 @@ struct dump_options {
 };
 
 static cJSON *remote_address(const char *address) {
-    if (!g_str_has_prefix(address, "unix:"))
+    if (!unix_path(address))
         return cJSON_CreateString(address);
-    g_autoptr(cJSON) path = absolute_path(address + strlen("unix:"));
+    g_autoptr(cJSON) path = absolute_path(unix_path(address));
     g_autofree char *absolute = g_strconcat("unix:", path->valuestring, NULL);
     return cJSON_CreateString(absolute);
+}
+
+static cJSON *stub_timeout(struct argp_state *state, const char *text) {
+    int64_t milliseconds = (parse_duration(state, "--stub-timeout", text) + 999) / 1000;
+    if (milliseconds == 0)
+        argp_error(state, "--stub-timeout must be more than 0");
+    return cJSON_CreateNumber((double)MIN(milliseconds, INT32_MAX));
 }
 
 static void check_choice_of_target(struct argp_state *state, struct dump_options *options) {
@@ -48,9 +56,8 @@ static void check_choice_of_target(struct argp_state *state, struct dump_options
     if (!options->is_remote &&
         (options->continues || parameter_get(options->parameters, "stubTimeoutMs")))
         argp_error(state, "--continue and --stub-timeout go with --remote");
-    if (options->is_tree &&
-        (!is_live || options->is_remote ||
-         (options->server.address && !g_str_has_prefix(options->server.address, "unix:"))))
+    if (options->is_tree && (!is_live || options->is_remote ||
+                             (options->server.address && !unix_path(options->server.address))))
         argp_error(state, "--tree is for processes on this machine");
     if (options->continues && options->pids->len > 1)
         argp_error(state, "--continue takes one process");
@@ -89,9 +96,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         options->continues = true;
         break;
     case OPTION_STUB_TIMEOUT:
-        parameter_set(parameters, "stubTimeoutMs",
-                      cJSON_CreateNumber(1000 * (double)parse_number(state, "--stub-timeout", value,
-                                                                     1, INT32_MAX / 1000)));
+        parameter_set(parameters, "stubTimeoutMs", stub_timeout(state, value));
         break;
     case OPTION_JSON:
         options->is_json = true;
@@ -214,14 +219,8 @@ int command_dump(int argument_count, char **arguments) {
     struct error error;
     struct client *client = options.server.address ? client_create_remote(&options.server, &error)
                                                    : client_create_local(&service);
-    int status;
-    if (client) {
-        status = dump_all(client, &options, service.fetcher);
-        client_destroy(client);
-    } else {
-        complain("%s", error.message);
-        status = error.kind == ERROR_INVALID_PARAMS ? EXIT_USAGE : EXIT_FAILURE;
-    }
+    int status = client ? dump_all(client, &options, service.fetcher) : fail_with(&error);
+    g_clear_pointer(&client, client_destroy);
     service_deinit(&service);
     return status;
 }

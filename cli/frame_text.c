@@ -37,31 +37,6 @@ struct fold {
     size_t repeats;
 };
 
-static void append_styled(struct page *page, enum style style, const char *safe_text) {
-    static const char *const codes[] = {NULL,       "\033[1m", "\033[33m",
-                                        "\033[32m", "\033[2m", "\033[31m"};
-    bool is_styled = page->is_coloured && style != STYLE_PLAIN;
-    if (is_styled)
-        g_string_append(page->text, codes[style]);
-    g_string_append(page->text, safe_text);
-    if (is_styled)
-        g_string_append(page->text, "\033[0m");
-}
-
-void page_flush(struct page *page) {
-    fwrite(page->text->str, 1, page->text->len, page->out);
-    g_string_truncate(page->text, 0);
-}
-
-void page_print(struct page *page, enum style style, const char *format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    g_autofree char *text = g_strdup_vprintf(format, arguments);
-    va_end(arguments);
-    g_autofree char *safe_text = terminal_text(text);
-    append_styled(page, style, safe_text);
-}
-
 static int width_of(const char *text) {
     int width = 0;
     while (g_ascii_isprint(text[width]))
@@ -71,10 +46,6 @@ static int width_of(const char *text) {
         width += g_unichar_iszerowidth(character) ? 0 : 1 + g_unichar_iswide(character);
     }
     return width;
-}
-
-static bool has_flag(const cJSON *frame, const char *key) {
-    return cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(frame, key));
 }
 
 static const char *text_or(const cJSON *frame, const char *key, const char *otherwise) {
@@ -100,8 +71,8 @@ static struct cell cell_of(const char *text) {
 }
 
 struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured) {
-    bool is_signal = has_flag(frame, "signal");
-    bool is_inline = has_flag(frame, "inline");
+    bool is_signal = json_flag(frame, "signal");
+    bool is_inline = json_flag(frame, "inline");
     struct frame_text *text = g_new(struct frame_text, 1);
     *text = (struct frame_text){
         {cell_of(is_inline ? "(inlined)" : text_or(frame, "pc", "")),
@@ -109,7 +80,7 @@ struct frame_text *frame_text_create(const cJSON *frame, bool is_coloured) {
          cell_of(text_or(frame, "function", is_signal ? "<signal handler>" : "??"))},
         {g_string_new(NULL), is_coloured},
         is_inline,
-        has_flag(frame, "gap")};
+        json_flag(frame, "gap")};
     print_place(&text->ending, frame);
     if (is_signal)
         page_print(&text->ending, STYLE_FAINT, "  [signal]");
@@ -158,7 +129,7 @@ static void print_frame(struct page *page, const struct frame_text *frame, size_
     if (frame->follows_gap) {
         page_print(page, STYLE_WARNING,
                    "  ... the stack is damaged here, and frames may be missing");
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     }
     char label[24];
     int used = g_snprintf(label, sizeof label, "  #%zu", number);
@@ -166,7 +137,7 @@ static void print_frame(struct page *page, const struct frame_text *frame, size_
     int width = number_width;
     for (size_t i = 0; i < COLUMN_COUNT; i++) {
         pad(page, used, width);
-        append_styled(page, columns[i].style, frame->cells[i].text);
+        page_append(page, columns[i].style, frame->cells[i].text);
         used = frame->cells[i].width;
         width = widths[i];
     }
@@ -182,7 +153,7 @@ static void print_fold(struct page *page, struct fold fold, size_t last) {
     else
         page_print(page, STYLE_FAINT, "  ... #%zu-#%zu repeat %zu more times",
                    last + 1 - fold.period, last, fold.repeats);
-    g_string_append_c(page->text, '\n');
+    page_end_line(page);
 }
 
 void page_print_frames(struct page *page, const GPtrArray *list) {

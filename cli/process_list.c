@@ -2,8 +2,6 @@
 
 #include "support/terminal.h"
 
-#include <unistd.h>
-
 enum {
     MAX_INDENT = 40
 };
@@ -39,10 +37,4 @@ void print_outline(FILE *out, const GArray *members) {
                 name);
     }
     fputc('\n', out);
-}
-
-bool wants_colour(int descriptor) {
-    const char *no_colour = g_getenv("NO_COLOR");
-    return isatty(descriptor) && !(no_colour && *no_colour) &&
-           g_strcmp0(g_getenv("TERM"), "dumb") != 0;
 }

@@ -17,5 +17,3 @@ bool has_left_tree(const struct reply *reply, const struct tree_member *process)
 
 /* Who is whose child, and then a blank line. Nothing for a single process. */
 void print_outline(FILE *out, const GArray *members);
-
-bool wants_colour(int descriptor);

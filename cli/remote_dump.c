@@ -1,19 +1,11 @@
 #include "cli/remote_dump.h"
 
 #include "cli/commands.h"
-
-#include <signal.h>
+#include "cli/interruption.h"
 
 enum {
     WAIT_SLICE_MS = 100 /* How soon a signal is noticed. */
 };
-
-static const int stop_signals[] = STOP_SIGNALS;
-static volatile sig_atomic_t deferred_signal;
-
-static void defer(int number) {
-    deferred_signal = number;
-}
 
 /* Moves what is for `attach` out of `parameters`. */
 static cJSON *split_off_opening(cJSON *parameters) {
@@ -64,7 +56,7 @@ static cJSON *run_to_crash(struct client *client, const cJSON *target) {
         do {
             cJSON_Delete(status);
             status = call(client, "wait", slice, &outcome);
-        } while (is_in_state(status, "running") && !deferred_signal);
+        } while (is_in_state(status, "running") && !interruption_signal());
     }
     if (!is_in_state(status, "stopped"))
         return status ? explain_no_crash(status) : outcome.error;
@@ -91,18 +83,9 @@ static struct reply dump_crash(struct client *client, const cJSON *all_parameter
 }
 
 struct reply remote_dump(struct client *client, const cJSON *parameters, bool continues) {
-    struct sigaction deferral = {.sa_handler = defer, .sa_flags = SA_RESTART | SA_RESETHAND};
-    struct sigaction earlier[G_N_ELEMENTS(stop_signals)];
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++) {
-        sigaction(stop_signals[i], NULL, &earlier[i]);
-        if (earlier[i].sa_handler != SIG_IGN)
-            sigaction(stop_signals[i], &deferral, NULL);
-    }
+    interruption_defer();
     struct reply reply =
         continues ? dump_crash(client, parameters) : client_call(client, "stacks", parameters);
-    for (size_t i = 0; i < G_N_ELEMENTS(stop_signals); i++)
-        sigaction(stop_signals[i], &earlier[i], NULL);
-    if (deferred_signal)
-        raise(deferred_signal);
+    interruption_allow();
     return reply;
 }

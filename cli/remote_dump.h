@@ -5,6 +5,6 @@
 
 /* `parameters` are those of `stacks`. If it `continues`, the program first runs until it crashes.
  *
- * SIGINT, SIGTERM and SIGHUP take effect only once the process has been detached from, since a
- * closed socket would leave it frozen. The same signal again takes effect at once. */
+ * A signal to stop takes effect only once the process has been detached from, since a closed
+ * socket would leave it frozen. */
 struct reply remote_dump(struct client *client, const cJSON *parameters, bool continues);

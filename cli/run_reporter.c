@@ -1,11 +1,11 @@
 #include "cli/run_reporter.h"
 
 #include "cli/commands.h"
+#include "cli/page.h"
 #include "cli/process_list.h"
 #include "cli/stack_text.h"
 #include "modules/files/debug_fetcher.h"
 #include "support/scoped.h"
-#include "support/terminal.h"
 #include "support/thread.h"
 
 #include <fcntl.h>
@@ -61,11 +61,6 @@ static void passage_send(struct passage *passage) {
         done += MAX(count, 0);
     }
     free(passage->text);
-}
-
-static void print_message(FILE *out, const char *message) {
-    g_autofree char *text = terminal_text(message);
-    fprintf(out, "stackd: %s\n", text);
 }
 
 static void keep_entry(struct reporter *reporter, const struct reply *reply,

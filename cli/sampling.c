@@ -1,9 +1,9 @@
 #include "cli/sampling.h"
 
+#include "cli/interruption.h"
 #include "support/terminal.h"
 
 #include <inttypes.h>
-#include <signal.h>
 #include <unistd.h>
 
 enum {
@@ -13,28 +13,10 @@ enum {
     COLLECTION_RATE = 40,
 };
 
-static volatile sig_atomic_t is_interrupted;
-
-static void interrupt(int number) {
-    (void)number;
-    is_interrupted = true;
-}
-
-/* A second signal ends stackd at once. */
-static void catch_signals(void) {
-    static const int signals[] = STOP_SIGNALS;
-    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART | SA_RESETHAND};
-    for (size_t i = 0; i < G_N_ELEMENTS(signals); i++) {
-        struct sigaction earlier;
-        sigaction(signals[i], NULL, &earlier);
-        if (earlier.sa_handler != SIG_IGN)
-            sigaction(signals[i], &action, NULL);
-    }
-}
-
 static void sleep_until(int64_t time) {
     struct timespec end = {time / G_USEC_PER_SEC, time % G_USEC_PER_SEC * 1000};
-    while (!is_interrupted && clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) != 0)
+    while (!interruption_signal() &&
+           clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) != 0)
         continue;
 }
 
@@ -88,7 +70,7 @@ static void show_progress(const struct sampling *sampling) {
 }
 
 bool sampling_run(struct sampling *sampling, struct error *error) {
-    catch_signals();
+    interruption_defer();
     bool shows_progress = isatty(STDERR_FILENO) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
     int64_t rate = looks_at_threads(sampling) ? sampling->rate : COLLECTION_RATE;
     int64_t limit =
@@ -97,7 +79,7 @@ bool sampling_run(struct sampling *sampling, struct error *error) {
     int64_t start = g_get_monotonic_time();
     int64_t shown_at = -PROGRESS_INTERVAL_US;
     bool ok = true;
-    for (int64_t ticks = 0; ok && !is_interrupted && sampling->elapsed_us < limit;) {
+    for (int64_t ticks = 0; ok && !interruption_signal() && sampling->elapsed_us < limit;) {
         /* Anywhere in its interval, so as not to keep step with a timer in the program. */
         int64_t due = (ticks * G_USEC_PER_SEC + g_random_int_range(0, G_USEC_PER_SEC)) / rate + 1;
         sleep_until(start + MIN(due, limit));

@@ -31,6 +31,11 @@ struct server_link {
     int64_t deadline; /* For all up to the first reply over TCP; otherwise 0. */
 };
 
+const char *unix_path(const char *address) {
+    size_t length = strlen("unix:");
+    return g_ascii_strncasecmp(address, "unix:", length) == 0 ? address + length : NULL;
+}
+
 static bool wants_tls(const struct link_options *options) {
     return *options->fingerprint || options->ca_file;
 }
@@ -56,7 +61,7 @@ static error_t parse_option(int key, char *value, struct argp_state *state) {
         return 0;
     case ARGP_KEY_END:
         if ((options->token_file || wants_tls(options)) &&
-            (!options->address || g_ascii_strncasecmp(options->address, "unix:", 5) == 0))
+            (!options->address || unix_path(options->address)))
             argp_error(state, "the options for TCP go with --server tcp:HOST:PORT");
         return 0;
     default:

@@ -18,6 +18,9 @@ struct link_options {
 /* --server and what goes with it, as an argp child. */
 extern const struct argp link_argp;
 
+/* What follows "unix:", in any letter case; or NULL for any other address. */
+const char *unix_path(const char *address);
+
 struct server_link;
 
 /* Over TCP, it succeeds only if the server is fit to be told the token, and then sets `token`,

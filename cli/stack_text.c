@@ -19,10 +19,6 @@ static const char *text_of(const cJSON *object, const char *key) {
     return text ? text : "";
 }
 
-static void end_line(struct page *page) {
-    g_string_append_c(page->text, '\n');
-}
-
 /* Equal for threads that would be printed alike. */
 static GBytes *stack_key(const cJSON *thread, const GPtrArray *frames) {
     const cJSON *end = cJSON_GetObjectItem(thread, "end");
@@ -59,7 +55,7 @@ static void print_heading(struct page *page, const cJSON *threads) {
     for (; thread; thread = thread->next) {
         if (line->len > LINE_WIDTH - strlen(" 4194304 \"fifteen letters\",")) {
             page_print(page, STYLE_HEADING, "%s", line->str);
-            end_line(page);
+            page_end_line(page);
             g_string_assign(line, "   ");
         }
         const char *name = text_of(thread, "name");
@@ -75,7 +71,7 @@ static void print_end(struct page *page, const cJSON *end) {
     g_autofree char *text = stack_end_text(end);
     if (text) {
         page_print(page, STYLE_WARNING, "  ... %s", text);
-        end_line(page);
+        page_end_line(page);
     }
 }
 
@@ -116,7 +112,7 @@ static void print_warnings(struct page *page, const cJSON *warnings) {
     cJSON_ArrayForEach (warning, warnings) {
         page_print(page, STYLE_WARNING, "Warning: %s",
                    cJSON_IsString(warning) ? warning->valuestring : "");
-        end_line(page);
+        page_end_line(page);
     }
 }
 
@@ -129,18 +125,20 @@ void print_stacks(FILE *out, const GString *result, bool is_coloured) {
     g_autoptr(GPtrArray) groups = g_ptr_array_new_with_free_func(group_destroy);
     g_autoptr(GHashTable) by_tid = g_hash_table_new(NULL, NULL);
     int count = gather_groups(&reader, groups, by_tid);
-    page_print(&page, STYLE_HEADING, "Process %d \"%s\" (%s), %d thread%s",
+    page_print(&page, STYLE_HEADING,
+               *text_of(process, "name") ? "Process %d \"%s\" (%s), %d thread%s"
+                                         : "Process %d%s (%s), %d thread%s",
                (int)json_integer(process, "pid"), text_of(process, "name"),
                text_of(process, "arch"), count, count == 1 ? "" : "s");
-    end_line(&page);
+    page_end_line(&page);
     print_warnings(&page, cJSON_GetObjectItem(process, "warnings"));
     page_print_deadlocks(&page, cJSON_GetObjectItem(process, "deadlocks"), by_tid);
     page_flush(&page);
     for (size_t i = 0; i < groups->len; i++) {
         const struct group *group = groups->pdata[i];
-        end_line(&page);
+        page_end_line(&page);
         print_heading(&page, group->threads);
-        end_line(&page);
+        page_end_line(&page);
         page_print_waits(&page, group->threads);
         page_print_frames(&page, group->frames);
         print_end(&page, cJSON_GetObjectItem(group->threads->child, "end"));

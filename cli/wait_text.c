@@ -4,10 +4,6 @@ enum {
     MAX_SHOWN_IDS = 8
 };
 
-static bool has_flag(const cJSON *wait, const char *key) {
-    return cJSON_IsTrue(cJSON_GetObjectItem(wait, key));
-}
-
 static void append_file(GString *text, const cJSON *file) {
     const char *path = json_string(file, "path");
     const char *protocol = json_string(file, "protocol");
@@ -26,7 +22,7 @@ static void append_files(GString *text, const cJSON *wait) {
     const cJSON *file;
     cJSON_ArrayForEach (file, cJSON_GetObjectItem(wait, "files")) {
         append_file(text, file);
-        g_string_append(text, file->next ? ", " : has_flag(wait, "moreFiles") ? " and more" : "");
+        g_string_append(text, file->next ? ", " : json_flag(wait, "moreFiles") ? " and more" : "");
     }
 }
 
@@ -56,7 +52,7 @@ static void append_lock(GString *text, const cJSON *wait, const char *kind, int 
         g_string_append(text, ", which it holds itself");
     else if (holder)
         g_string_append_printf(text, ", held by thread %d", holder);
-    else if (has_flag(wait, "abandoned"))
+    else if (json_flag(wait, "abandoned"))
         g_string_append(text, ", held by a thread that is gone");
 }
 
@@ -80,7 +76,7 @@ static void append_wait(GString *text, const cJSON *thread) {
         g_string_append(text, strcmp(kind, "futex") == 0 ? "on " : "for ");
         append_lock(text, wait, kind, (int)json_integer(thread, "tid"));
     }
-    if (has_flag(wait, "timed"))
+    if (json_flag(wait, "timed"))
         g_string_append(text, ", with a timeout");
 }
 
@@ -111,7 +107,7 @@ void page_print_waits(struct page *page, const cJSON *threads) {
             g_string_append(text, "all");
         page_print(page, STYLE_PLAIN, "  %s%s%s %s", text->str, text->len ? " " : "",
                    count == 1 ? "waits" : "wait", tids->string);
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
     }
 }
 
@@ -121,9 +117,9 @@ void page_print_deadlocks(struct page *page, const cJSON *deadlocks, GHashTable 
     cJSON_ArrayForEach (deadlock, deadlocks) {
         const cJSON *tids = cJSON_GetObjectItem(deadlock, "threads");
         int count = cJSON_GetArraySize(tids);
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
         page_print(page, STYLE_WARNING, "Deadlock of %d thread%s:", count, count == 1 ? "" : "s");
-        g_string_append_c(page->text, '\n');
+        page_end_line(page);
         const cJSON *tid;
         cJSON_ArrayForEach (tid, tids) {
             const cJSON *thread = g_hash_table_lookup(threads, GINT_TO_POINTER(tid->valueint));
@@ -131,7 +127,7 @@ void page_print_deadlocks(struct page *page, const cJSON *deadlocks, GHashTable 
             append_wait(g_string_truncate(text, 0), thread);
             page_print(page, STYLE_PLAIN, "  Thread %d \"%s\" waits %s", tid->valueint,
                        name ? name : "", text->str);
-            g_string_append_c(page->text, '\n');
+            page_end_line(page);
         }
     }
 }

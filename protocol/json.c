@@ -111,3 +111,7 @@ int64_t json_integer(const cJSON *object, const char *key) {
     return cJSON_IsNumber(value) && ABS(value->valuedouble) < 0x1p63 ? (int64_t)value->valuedouble
                                                                      : 0;
 }
+
+bool json_flag(const cJSON *object, const char *key) {
+    return cJSON_IsTrue(cJSON_GetObjectItem(object, key));
+}

@@ -34,6 +34,7 @@ void json_item_number(GString *out, int64_t number);
 
 void json_add_address(cJSON *object, const char *key, uint64_t address);
 
-/* A member's value, or NULL or 0 if it is absent or of another type. */
+/* A member's value, or NULL, 0 or false if it is absent or of another type. */
 const char *json_string(const cJSON *object, const char *key);
 int64_t json_integer(const cJSON *object, const char *key);
+bool json_flag(const cJSON *object, const char *key);

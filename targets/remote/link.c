@@ -191,8 +191,8 @@ static bool await_reply(struct link *link, const struct request *request) {
     while (!take_reply(link)) {
         if (link->has_failed || g_get_monotonic_time() > deadline || !exchange(link, deadline))
             return link_fail(link,
-                             "did not answer \"%.40s\" within %g s; is it a GDB stub, and free of "
-                             "other clients?",
+                             "did not answer \"%.40s\" within %g s; it must be a GDB stub with no "
+                             "other client",
                              request->text, (double)link->patience_us / G_USEC_PER_SEC);
     }
     return true;

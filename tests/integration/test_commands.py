@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import re
+import socket
 import subprocess
 
 import pytest
@@ -134,7 +135,8 @@ def test_call_prints_the_result_or_the_error(start, build, server, client):
 
 @pytest.mark.parametrize("arguments", [
     "", "dumb", "dump", "dump 12x", "dump --symbols all 1", "dump --max-frames 0 1", "call",
-    "call hello [", "serve --listen 1234", "serve --stdio --listen unix:x"])
+    "call hello [", "serve --listen 1234", "serve --stdio --listen unix:x", "help dumb",
+    "dump --remote unix:x --stub-timeout 0"])
 def test_wrong_usage_exits_with_2(arguments):
     done = stackd(*arguments.split())
     assert (done.returncode, done.stdout) == (2, "") and done.stderr
@@ -144,3 +146,22 @@ def test_output_that_cannot_be_written_is_a_failure(start, build):
     with open("/dev/full", "w") as full:
         done = stackd("dump", start(build("calls.c")).pid, stdout=full)
     assert done.returncode == 1 and "cannot write" in done.stderr
+
+
+@pytest.mark.parametrize("arguments", ["help dump", "--help dump", "dump -h"])
+def test_help_can_be_asked_for_in_the_usual_ways(arguments):
+    assert run(STACKD, *arguments.split()) == run(STACKD, "dump", "--help")
+
+
+def test_an_address_may_be_in_capitals(start, build, server):
+    program = start(build("calls.c"))
+    assert text(program, "--tree", "--server", f"UNIX:{server.path}") == text(program)
+
+
+def test_a_stub_is_sought_from_here_and_may_get_part_of_a_second(server, directory):
+    with socket.socket(socket.AF_UNIX) as silent:
+        silent.bind(str(directory / "stub"))
+        silent.listen()
+        done = stackd("dump", "--server", server.address, "--remote", "UNIX:stub",
+                      "--stub-timeout", "0.05", cwd=directory)
+    assert done.returncode == 1 and "within 0.05 s" in done.stderr
