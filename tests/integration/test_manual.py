@@ -49,5 +49,4 @@ def test_every_option_is_described():
     commands = re.findall(r"^  ([a-z]+) ", run(STACKD, "--help"), re.M)
     options = {option for command in commands
                for option in re.findall(r"--[a-z-]+", run(STACKD, command, "--help"))}
-    missing = set(unmentioned(options, "commands.md")) & set(unmentioned(options, "sampling.md"))
-    assert len(options) > 30 and missing <= {"--usage"}
+    assert len(options) > 30 and unmentioned(options, "commands.md") == ["--usage"]
