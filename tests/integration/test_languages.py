@@ -156,6 +156,20 @@ def test_node_functions_are_named_as_they_are_compiled(directory, client, start)
 
 
 @needs_root
+def test_a_loop_that_node_optimizes_as_it_runs_has_one_frame(directory, client, start):
+    script = ("function spin() { for (;;) {} } function outer() { spin(); return 1; }"
+              "fs.writeSync(1, 'ready\\n'); outer()")
+    node = start(*with_mount(directory, "/tmp"), "env", "--chdir=/tmp", "node", "--perf-basic-prof",
+                 "--interpreted-frames-native-stack", "-e", script)
+
+    def optimized_stack():
+        frames = client.call("frames", pid=node.pid, tid=node.pid)["frames"]
+        return "*spin" in frames[0].get("function", "") and frames
+
+    assert "outer" in wait_until(optimized_stack)[1]["function"]
+
+
+@needs_root
 def test_java_methods_are_named_from_the_map_that_jcmd_writes(directory, client, start):
     run("javac", "-J-XX:-UsePerfData", "-d", directory, SOURCES / "Shop.java")
     java = start(*with_mount(directory, "/tmp"), "java", "-XX:+PreserveFramePointer", "-Xcomp",

@@ -14,6 +14,11 @@ static enum verdict judge(struct walker *walker, enum candidate_trust trust,
         return VERDICT_WRONG;
     if (trust == TRUST_CERTAIN)
         return VERDICT_RIGHT;
+    /* A virtual machine may return to any of its code, but that is too little to back a guess. V8
+     * leaves the address at which it entered an optimized loop on top of the stack. */
+    if (trust == TRUST_GUESS && caller->site && !caller->site->follows_call &&
+        !caller->frame.mapping->module)
+        return VERDICT_WRONG;
     enum fit fit = call_fit(walker, callee, caller, trust == TRUST_GUESS, NULL);
     if (fit == FIT_YES || fit == FIT_NO)
         return fit == FIT_YES ? VERDICT_RIGHT : VERDICT_WRONG;
