@@ -69,7 +69,7 @@ target_include_directories(cli PRIVATE ${CMAKE_BINARY_DIR}/generated)
 add_executable(stackd cli/main.c)
 target_link_libraries(stackd cli)
 if(STACKD_SANITIZE STREQUAL "thread")
-    target_sources(stackd PRIVATE tests/races/visible_close.c)
+    target_sources(stackd PRIVATE tests/races/wrappers.c)
 endif()
 
 add_subdirectory(packaging)

@@ -1,10 +1,11 @@
-/* Linked into the ThreadSanitizer build. libuv closes descriptors through syscall(), unseen, so the
- * next file to get such a number would seem to race with the socket that had it. */
+/* Linked into the ThreadSanitizer build, in place of two functions of the C library. */
 #include <dlfcn.h>
 #include <stdarg.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* libuv closes descriptors through this, unseen, so the next file to get such a number would seem
+ * to race with the socket that had it. */
 // NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): glibc's names are reserved.
 long syscall(long number, ...) {
     static __typeof__(syscall) *_Atomic real;
@@ -19,4 +20,11 @@ long syscall(long number, ...) {
     if (!real)
         real = (__typeof__(syscall) *)dlsym(RTLD_NEXT, "syscall");
     return real(number, words[0], words[1], words[2], words[3], words[4], words[5]);
+}
+
+/* The sanitizer's own flushes stdout, so a forked child would repeat what its parent has printed.
+ */
+void _exit(int status) {
+    for (;;)
+        syscall(SYS_exit_group, status);
 }
