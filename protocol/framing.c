@@ -2,6 +2,10 @@
 
 #include <stdio.h>
 
+enum {
+    MAX_IDLE_BUFFER_SIZE = 256 << 10
+};
+
 static const char byte_order_mark[] = "\xef\xbb\xbf";
 static const char header_start[] = "Content-";
 static const char length_header[] = "Content-Length:";
@@ -129,10 +133,20 @@ static enum framer_outcome next_body(struct framer *framer, struct bytes *messag
     return FRAMER_ERROR;
 }
 
+/* Or a connection would hold the memory of its largest message for as long as it lasts. */
+static void shrink_if_empty(struct framer *framer) {
+    if (rest_size(framer) > 0 || framer->buffer->allocated_len <= MAX_IDLE_BUFFER_SIZE)
+        return;
+    g_string_free(framer->buffer, true);
+    framer->buffer = g_string_new(NULL);
+    framer->start = 0;
+}
+
 enum framer_outcome framer_next(struct framer *framer, struct bytes *message, struct error *error) {
     if (framer->is_skipping_line)
         skip_line(framer);
     skip_blanks(framer);
+    shrink_if_empty(framer);
     if (framer->is_broken || rest_size(framer) == 0)
         return FRAMER_NEEDS_MORE;
     if (framer->framing == FRAMING_UNKNOWN)

@@ -39,7 +39,7 @@ void framer_deinit(struct framer *framer);
 /* No bytes mean the end of the stream. */
 void framer_feed(struct framer *framer, const char *data, size_t size);
 
-/* `message` is valid until the next feed. */
+/* `message` is valid until the next call or feed. */
 enum framer_outcome framer_next(struct framer *framer, struct bytes *message, struct error *error);
 
 /* What goes before and after a reply of `size` bytes. */

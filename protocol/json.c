@@ -80,6 +80,11 @@ void json_member_number(GString *out, const char *key, int64_t number) {
     append_number(out, number);
 }
 
+void json_member_boolean(GString *out, const char *key, bool value) {
+    json_append_key(out, key);
+    g_string_append(out, value ? "true" : "false");
+}
+
 void json_begin_item(GString *out) {
     if (out->str[out->len - 1] != '[')
         g_string_append_c(out, ',');

@@ -26,6 +26,7 @@ void json_append_tree(GString *out, cJSON *value);
 void json_append_key(GString *out, const char *key);
 void json_member_string(GString *out, const char *key, const char *text);
 void json_member_number(GString *out, const char *key, int64_t number);
+void json_member_boolean(GString *out, const char *key, bool value);
 void json_member_address(GString *out, const char *key, uint64_t address);
 
 /* Each appends a comma, unless an array has just been opened. */

@@ -32,6 +32,11 @@ struct parameter { // NOLINT(*.Padding): rows give the first three in this order
     const struct parameter *fields;
 };
 
+#define PARAMETERS(...) ((const struct parameter[]){__VA_ARGS__, {0}})
+
+/* The range of a pid, a tid or a handle. */
+#define ID_RANGE .minimum = 1, .maximum = INT32_MAX
+
 /* `tables` ends with NULL. `parameters` may be NULL. */
 bool parameters_check(const char *method, const struct parameter *const *tables,
                       const cJSON *parameters, struct error *error);

@@ -18,10 +18,8 @@ static void append_files(GString *out, const GArray *files) {
 }
 
 static void append_flag(GString *out, const char *key, bool is_set) {
-    if (is_set) {
-        json_append_key(out, key);
-        g_string_append(out, "true");
-    }
+    if (is_set)
+        json_member_boolean(out, key, true);
 }
 
 void json_member_wait(GString *out, const struct thread_wait *wait) {

@@ -3,6 +3,7 @@
 #include "server/channel.h"
 #include "server/descriptors.h"
 #include "server/session.h"
+#include "support/container.h"
 
 enum {
     MAX_CONNECTIONS = 1024,
@@ -74,8 +75,8 @@ static void start_job(struct session_host *host, struct job *job) {
     struct connection *connection = (struct connection *)host;
     if (job_is_waiting(job)) {
         waiting_room_enter(connection->host->waiting_room, job, finish_wait, connection);
-    } else if (!job->message) {
-        hand_to_workers(connection, job); /* It lets a target go. */
+    } else if (job->kind == JOB_CLOSING) {
+        hand_to_workers(connection, job); /* No pause may wait for other jobs to end. */
     } else {
         g_queue_push_tail(&connection->held_jobs, job);
         start_held_jobs(connection);

@@ -122,26 +122,31 @@ static bool take_turn(struct job *job) {
 }
 
 bool job_has_news(const struct job *job) {
-    return job->method ? run_monitor_has_halted(job->monitor, job->mark)
-                       : run_monitor_has_event(job->monitor);
+    return job->kind == JOB_REQUEST ? run_monitor_has_halted(job->monitor, job->mark)
+                                    : run_monitor_has_event(job->monitor);
 }
 
-void job_run(struct job *job) {
-    if (!job->method && job->monitor) {
-        append_next_event(job->response, job->monitor, job->handle);
+static void run_request(struct job *job) {
+    if (job->method->role == METHOD_WAITS && take_turn(job))
         return;
-    }
-    if (job->method && job->method->role == METHOD_WAITS && take_turn(job))
-        return;
-    if (job->method && !*job->is_unwanted)
+    if (!*job->is_unwanted)
         answer(job);
     if (job->search) {
         g_clear_pointer(&job->search, function_search_destroy);
         g_clear_pointer(&job->monitor, run_monitor_release);
     }
-    if (job->method && job->method->role == METHOD_OPENS_SUBJECT && !job->has_failed)
+    bool opens = job->method->role == METHOD_OPENS_SUBJECT;
+    if (opens && !job->has_failed)
         take_monitor(job);
-    if (!job->method || job->method->role == METHOD_CLOSES_SUBJECT ||
-        (job->method->role == METHOD_OPENS_SUBJECT && job->has_failed))
+    else if (opens || job->method->role == METHOD_CLOSES_SUBJECT)
         close_subject(job);
+}
+
+void job_run(struct job *job) {
+    if (job->kind == JOB_REQUEST)
+        run_request(job);
+    else if (job->kind == JOB_CLOSING)
+        close_subject(job);
+    else
+        append_next_event(job->response, job->monitor, job->handle);
 }

@@ -6,21 +6,26 @@
 #include "server/lanes.h"
 
 struct job {
+    enum job_kind {
+        JOB_REQUEST,
+        JOB_CLOSING, /* It only closes its lane's subject. */
+        JOB_WATCH,   /* It waits for a target's next event, and makes a notification of it. */
+    } kind;
     struct session *session;
     struct service *service;
     unsigned client;                /* For the log. */
     const atomic_bool *is_unwanted; /* The client has gone. */
-    struct message *message;        /* NULL for a job that only closes its lane. */
+    struct message *message;        /* These three are for a request. */
     struct request request;
     const struct method *method;
-    struct lane *lane; /* NULL if the method stands alone, and once the job waits. */
-    /* A job with a monitor and no lane waits: for its method, or with none for an event to tell. */
-    struct run_monitor *monitor;
+    struct lane *lane;           /* NULL if the method stands alone, and once the job waits. */
+    struct run_monitor *monitor; /* A job with this and no lane waits. */
     uint64_t mark;
     int64_t wake_time;
     struct function_search *search; /* While it is set, the job goes in and out of its lane. */
     int handle;
     GString *response;
+    bool has_waited;
     bool has_failed;
 };
 

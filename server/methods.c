@@ -5,16 +5,13 @@
 #include "protocol/view.h"
 
 enum {
-    MAX_READ_LENGTH = 16 << 20,
-    MAX_ADDRESSES = 500000,
+    MAX_ADDRESSES = 500000
 };
 
-#define ID .minimum = 1, .maximum = INT32_MAX
-#define TARGET "target", TYPE_INTEGER, "A handle from attach", ID
+#define TARGET "target", TYPE_INTEGER, "A handle from attach", ID_RANGE
 #define PID                                                                                        \
-    "pid", TYPE_INTEGER, "A local process or, with a remote, one for gdbserver --multi", ID,       \
+    "pid", TYPE_INTEGER, "A local process or, with a remote, one for gdbserver --multi", ID_RANGE, \
         .is_one_of = true, .may_join = "remote"
-#define TABLE(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
 static const struct parameter target[] = {{TARGET, .is_required = true}, {0}};
 static const struct parameter target_or_pid[] = {{TARGET, .is_one_of = true}, {PID}, {0}};
@@ -33,7 +30,7 @@ static const struct method methods[] = {
      "name, version, protocol and architectures",
      METHOD_STANDS_ALONE,
      run_hello,
-     {TABLE(
+     {PARAMETERS(
          {"token", TYPE_STRING, "The server's token. Over TCP, this must be the first request"})}},
     {"stats", "Count the server's clients, targets and cache use",
      "connections, targets, requests, remoteRoundTrips and cache", METHOD_STANDS_ALONE, run_stats},
@@ -44,7 +41,7 @@ static const struct method methods[] = {
      "target, pid, arch and state",
      METHOD_OPENS_SUBJECT,
      run_attach,
-     {TABLE({PID}, {"catch", TYPE_BOOLEAN, "Stop a local process at a fatal signal"}),
+     {PARAMETERS({PID}, {"catch", TYPE_BOOLEAN, "Stop a local process at a fatal signal"}),
       remote_parameters, core_parameter, search_parameters}},
     {"detach",
      "Release a target, and end its pause",
@@ -63,7 +60,7 @@ static const struct method methods[] = {
      "tid, name, state, frames and end",
      METHOD_USES_SUBJECT,
      run_frames,
-     {target_or_pid, TABLE({"tid", TYPE_INTEGER, "The thread", ID, .is_required = true}),
+     {target_or_pid, PARAMETERS({"tid", TYPE_INTEGER, "The thread", ID_RANGE, .is_required = true}),
       view_parameters, registers_parameter, symbols_parameter, search_parameters}},
     {"stacks",
      "Walk every thread's stack",
@@ -71,8 +68,8 @@ static const struct method methods[] = {
      METHOD_USES_SUBJECT,
      run_stacks,
      {target_or_pid, remote_parameters, core_parameter,
-      TABLE({"consistent", TYPE_BOOLEAN, "Take all threads at one instant"},
-            {"group", TYPE_BOOLEAN, "Merge threads that have the same stack"}),
+      PARAMETERS({"consistent", TYPE_BOOLEAN, "Take all threads at one instant"},
+                 {"group", TYPE_BOOLEAN, "Merge threads that have the same stack"}),
       view_parameters, registers_parameter, symbols_parameter, search_parameters}},
     {"modules",
      "List the program and its libraries",
@@ -87,26 +84,27 @@ static const struct method methods[] = {
      "state, and any of tid, signal, exitCode and function",
      METHOD_WAITS,
      run_wait,
-     {target, TABLE({"timeoutMs", TYPE_INTEGER, "How long to wait; no limit by default",
-                     .maximum = INT32_MAX},
-                    {"function", TYPE_STRING, "Also return once a thread has this on its stack"})}},
+     {target,
+      PARAMETERS({"timeoutMs", TYPE_INTEGER, "How long to wait; no limit by default",
+                  .maximum = INT32_MAX},
+                 {"function", TYPE_STRING, "Also return once a thread has this on its stack"})}},
     {"readMemory",
      "Read the target's memory",
      "data in base64, and unreadable if memory ends part way",
      METHOD_USES_SUBJECT,
      run_read_memory,
      {target, address,
-      TABLE({"length", TYPE_INTEGER, "How many bytes", .is_required = true,
-             .maximum = MAX_READ_LENGTH})}},
+      PARAMETERS({"length", TYPE_INTEGER, "How many bytes", .is_required = true,
+                  .maximum = MAX_READ_LENGTH})}},
     {"symbolize",
      "Name addresses",
      "addresses, each with address and frames",
      METHOD_USES_SUBJECT,
      run_symbolize,
      {target_or_path,
-      TABLE({"addresses", TYPE_ADDRESS,
-             "Each is looked up as it is, so subtract 1 from a return address", .is_required = true,
-             .max_items = MAX_ADDRESSES}),
+      PARAMETERS({"addresses", TYPE_ADDRESS,
+                  "Each is looked up as it is, so subtract 1 from a return address",
+                  .is_required = true, .max_items = MAX_ADDRESSES}),
       symbols_parameter, search_parameters}},
     {"explain",
      "Give the unwind rule at an address",

@@ -20,7 +20,8 @@ struct method_call {
 typedef bool method_body(struct method_call *call, struct error *error);
 
 enum {
-    MAX_PARAMETER_TABLES = 10
+    MAX_PARAMETER_TABLES = 10,
+    MAX_READ_LENGTH = 16 << 20,
 };
 
 struct method {

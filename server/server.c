@@ -5,6 +5,7 @@
 #include "server/peer.h"
 #include "server/secrets.h"
 #include "server/standard_streams.h"
+#include "support/container.h"
 #include "support/terminal.h"
 #include "targets/process/process.h"
 

@@ -46,11 +46,14 @@ size_t session_open_size(const struct session *session) {
     return session->open_size;
 }
 
-static struct job *job_create(struct session *session, struct message *message) {
+static struct job *job_create(struct session *session, enum job_kind kind) {
     struct job *job = g_new(struct job, 1);
-    *job = (struct job){session,         session->service,
-                        session->client, &session->is_client_gone,
-                        message,         .response = g_string_new(NULL)};
+    *job = (struct job){kind,
+                        session,
+                        session->service,
+                        session->client,
+                        &session->is_client_gone,
+                        .response = g_string_new(NULL)};
     session->job_count++;
     return job;
 }
@@ -64,7 +67,7 @@ static void enqueue(struct job *job, struct lane *lane) {
 
 static void close_lane(struct session *session, struct lane *lane) {
     lanes_forget(&session->lanes, lane);
-    enqueue(job_create(session, NULL), lane);
+    enqueue(job_create(session, JOB_CLOSING), lane);
 }
 
 void session_close(struct session *session, bool is_client_gone) {
@@ -102,7 +105,8 @@ static bool dispatch(struct job *job, struct error *error) {
 
 static void start_request(struct session *session, struct message *message, const cJSON *item) {
     static const cJSON null_id = {.type = cJSON_NULL};
-    struct job *job = job_create(session, message);
+    struct job *job = job_create(session, JOB_REQUEST);
+    job->message = message;
     message->open_count++;
     session->service->request_count++;
     struct error error;
@@ -159,21 +163,24 @@ static void advance_lane(struct session *session, const struct job *job) {
 
 /* True if the job goes on outside its lane, so that `pause` and `detach` can get by. */
 static bool start_waiting(struct session *session, struct job *job) {
-    if (session->wait_count == MAX_WAITS) {
+    if (!job->has_waited && session->wait_count == MAX_WAITS) {
         struct error error;
         error_format(&error, ERROR_LIMIT, "a connection may have %d waits at once", MAX_WAITS);
         job_fail(job, &error);
         return false;
     }
+    /* A search counts as a wait even while it is back in its lane. Enough of them would otherwise
+     * keep the client from being heard, and so from ending them. */
+    session->wait_count += !job->has_waited;
+    job->has_waited = true;
     advance_lane(session, job);
     job->lane = NULL;
-    session->wait_count++;
     session->host->start(session->host, job);
     return true;
 }
 
 static void start_watching(struct session *session, struct job *after) {
-    struct job *job = job_create(session, NULL);
+    struct job *job = job_create(session, JOB_WATCH);
     job->monitor = g_steal_pointer(&after->monitor);
     job->handle = after->handle;
     job->wake_time = G_MAXINT64;
@@ -196,7 +203,7 @@ static bool return_to_lane(struct session *session, struct job *job) {
 
 /* True if the job is not over. */
 static bool follow_monitor(struct session *session, struct job *job) {
-    if (!job->method) {
+    if (job->kind == JOB_WATCH) {
         session->watch_count--;
         if (job->response->len > 0) {
             session->host->send(session->host, g_string_new(job->response->str));
@@ -206,7 +213,6 @@ static bool follow_monitor(struct session *session, struct job *job) {
         if (session->host->takes_notifications)
             start_watching(session, job);
     } else if (!job->lane) {
-        session->wait_count--;
         if (job->search && return_to_lane(session, job))
             return true;
     } else if (start_waiting(session, job)) {
@@ -233,6 +239,7 @@ void session_finish_job(struct job *job) {
         release_message(session, job->message);
     if (job->lane)
         advance_lane(session, job);
+    session->wait_count -= job->has_waited;
     session->job_count--;
     g_free(job);
 }

@@ -16,11 +16,9 @@ bool run_attach(struct method_call *call, struct error *error) {
     json_member_number(call->out, "target", call->handle);
     json_member_number(call->out, "pid", call->target->pid);
     json_member_string(call->out, "arch", call->target->arch->name);
-    if (catches) {
-        json_append_key(call->out, "catch");
-        g_string_append(call->out,
-                        is_remote || process_target_is_caught(call->target) ? "true" : "false");
-    }
+    if (catches)
+        json_member_boolean(call->out, "catch",
+                            is_remote || process_target_is_caught(call->target));
     json_member_string(call->out, "state", thread_state_name(call->state));
     g_string_append_c(call->out, '}');
     return true;

@@ -27,3 +27,11 @@ int error_code(enum error_kind kind) {
 const char *error_kind_name(enum error_kind kind) {
     return kinds[kind].name;
 }
+
+enum error_kind error_kind_of(int64_t code) {
+    for (enum error_kind kind = 0; kind < sizeof kinds / sizeof *kinds; kind++) {
+        if (kinds[kind].code == code)
+            return kind;
+    }
+    return ERROR_SYSTEM;
+}

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Name, JSON-RPC code and `data.kind`. Codes and kinds are part of the public protocol. */
 #define ERROR_KINDS(X)                                                                             \
@@ -42,3 +43,6 @@ __attribute__((format(printf, 3, 4))) void error_format(struct error *error, enu
 
 int error_code(enum error_kind kind);
 const char *error_kind_name(enum error_kind kind);
+
+/* ERROR_SYSTEM for a code that is not ours. */
+enum error_kind error_kind_of(int64_t code);

@@ -1,6 +1,7 @@
 /* The interface through which everything reads a target's memory. */
 #pragma once
 
+#include "support/container.h"
 #include "support/cursor.h"
 
 /* Embed this in the reader's own state; CONTAINER_OF leads back to it. */
@@ -12,8 +13,6 @@ struct reader {
     bool has_missed;
     uint64_t missed_address;
 };
-
-#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
 
 /* Reads an unsigned number of up to 8 bytes. */
 static inline bool reader_number(struct reader *reader, uint64_t address, size_t size,

@@ -26,7 +26,7 @@ static void *watch(void *context) {
 
 static void start_job(struct session_host *host, struct job *job) {
     struct backend *backend = (struct backend *)host;
-    if (job->monitor && !job->method) {
+    if (job->kind == JOB_WATCH) {
         backend->watch = job;
         backend->watcher = g_thread_new("news", watch, backend);
         return;
@@ -53,17 +53,10 @@ void backend_take_news(struct backend *backend) {
 }
 
 static void read_error(const GString *response, struct error *error) {
-    static const int codes[] = {
-#define X(name, code, kind) [ERROR_##name] = (code),
-        ERROR_KINDS(X)
-#undef X
-    };
     g_autoptr(cJSON) whole = cJSON_Parse(response->str);
     const cJSON *fault = cJSON_GetObjectItem(whole, "error");
-    enum error_kind kind = 0;
-    while (kind + 1 < G_N_ELEMENTS(codes) && codes[kind] != json_integer(fault, "code"))
-        kind++;
-    error_format(error, kind, "%s", json_string(fault, "message"));
+    error_format(error, error_kind_of(json_integer(fault, "code")), "%s",
+                 json_string(fault, "message"));
 }
 
 static GString *call(struct backend *backend, const char *method, const char *parameters,

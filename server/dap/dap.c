@@ -77,8 +77,7 @@ static bool take_input(struct adapter *adapter, struct framer *framer, struct er
     return outcome != FRAMER_ERROR;
 }
 
-/* Acts on one event or, for the program's output, on a few: any may close the others' descriptors.
- */
+/* Acts on one event besides the program's output, as any may close the others' descriptors. */
 static bool take_turn(struct adapter *adapter, struct framer *framer, struct error *error) {
     struct child *child = adapter->child;
     bool wants_news = adapter->backend && adapter->is_configured;

@@ -60,16 +60,15 @@ static void describe_process(struct adapter *adapter, bool is_local) {
         json_member_number(body, "systemProcessId",
                            child ? child->pid : json_integer(process, "pid"));
     json_member_string(body, "startMethod", child ? "launch" : "attach");
-    g_string_append_printf(body, ",\"isLocalProcess\":%s", is_local ? "true" : "false");
+    json_member_boolean(body, "isLocalProcess", is_local);
     wire_event(&adapter->wire, "process", body->str);
 }
 
 /* Looks once, without a pause, so that the first pause need not wait for debug files to be read. */
 static void warm_up(struct adapter *adapter) {
     struct error ignored;
-    GString *stacks = backend_call_for_text(adapter->backend, "stacks", "\"count\":20", &ignored);
-    if (stacks)
-        g_string_free(stacks, true);
+    g_autoptr(GString) stacks =
+        backend_call_for_text(adapter->backend, "stacks", "\"count\":20", &ignored);
 }
 
 bool dap_attach(struct dap_call *call, struct error *error) {

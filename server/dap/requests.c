@@ -1,15 +1,13 @@
 /* The table of DAP requests. Adding one takes a handler and a row. */
 #include "server/dap/adapter.h"
 #include "server/dap/dap.h"
-#include "server/subject.h"
+#include "server/methods.h"
 
 enum {
     MAX_TABLES = 5
 };
 
-#define ID .type = TYPE_INTEGER, .minimum = 1, .maximum = INT32_MAX
 #define COUNT .type = TYPE_INTEGER, .maximum = INT32_MAX
-#define TABLE(...) ((const struct parameter[]){__VA_ARGS__, {0}})
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order suits the table.
 struct dap_request {
@@ -28,27 +26,33 @@ struct dap_request {
 static const struct parameter catch[] = {{"catch", TYPE_BOOLEAN}, {0}};
 static const struct parameter any_thread[] = {
     {"threadId", TYPE_INTEGER, .minimum = INT32_MIN, .maximum = INT32_MAX}, {0}};
-static const struct parameter thread[] = {{"threadId", ID, .is_required = true}, {0}};
+static const struct parameter thread[] = {{"threadId", TYPE_INTEGER, ID_RANGE, .is_required = true},
+                                          {0}};
 
 static const struct dap_request requests[] = {
     {"initialize",
      NEEDS_NOTHING,
      dap_initialize,
-     {TABLE({"linesStartAt1", TYPE_BOOLEAN}, {"columnsStartAt1", TYPE_BOOLEAN},
-            {"pathFormat", TYPE_CHOICE, .choices = (const char *const[]){"path", "uri", NULL}})}},
+     {PARAMETERS(
+         {"linesStartAt1", TYPE_BOOLEAN}, {"columnsStartAt1", TYPE_BOOLEAN},
+         {"pathFormat", TYPE_CHOICE, .choices = (const char *const[]){"path", "uri", NULL}})}},
     {"attach",
      NEEDS_NO_TARGET,
      dap_attach,
-     {TABLE({"pid", ID, .is_one_of = true, .may_join = "remote"}, {"stopOnEntry", TYPE_BOOLEAN}),
+     {PARAMETERS({"pid", TYPE_INTEGER, ID_RANGE, .is_one_of = true, .may_join = "remote"},
+                 {"stopOnEntry", TYPE_BOOLEAN}),
       remote_parameters, core_parameter, catch, search_parameters},
      true},
     {"launch",
      NEEDS_NO_TARGET,
      dap_launch,
-     {program_parameters, TABLE({"noDebug", TYPE_BOOLEAN}), catch, search_parameters},
+     {program_parameters, PARAMETERS({"noDebug", TYPE_BOOLEAN}), catch, search_parameters},
      true},
     {"configurationDone", NEEDS_NOTHING, dap_configuration_done},
-    {"disconnect", NEEDS_NOTHING, dap_disconnect, {TABLE({"terminateDebuggee", TYPE_BOOLEAN})}},
+    {"disconnect",
+     NEEDS_NOTHING,
+     dap_disconnect,
+     {PARAMETERS({"terminateDebuggee", TYPE_BOOLEAN})}},
     {"pause", NEEDS_TARGET, dap_pause, {any_thread}, true},
     {"continue", NEEDS_TARGET, dap_continue, .is_loud = true},
     {"exceptionInfo", NEEDS_STOP, dap_exception_info, {thread}},
@@ -56,20 +60,24 @@ static const struct dap_request requests[] = {
     {"stackTrace",
      NEEDS_STOP,
      dap_stack_trace,
-     {thread, TABLE({"startFrame", COUNT}, {"levels", COUNT})}},
-    {"scopes", NEEDS_STOP, dap_scopes, {TABLE({"frameId", COUNT, .is_required = true})}},
+     {thread, PARAMETERS({"startFrame", COUNT}, {"levels", COUNT})}},
+    {"scopes", NEEDS_STOP, dap_scopes, {PARAMETERS({"frameId", COUNT, .is_required = true})}},
     {"variables",
      NEEDS_STOP,
      dap_variables,
-     {TABLE({"variablesReference", COUNT, .is_required = true}, {"filter", TYPE_STRING},
-            {"start", COUNT}, {"count", COUNT})}},
-    {"modules", NEEDS_TARGET, dap_modules, {TABLE({"startModule", COUNT}, {"moduleCount", COUNT})}},
+     {PARAMETERS({"variablesReference", COUNT, .is_required = true}, {"filter", TYPE_STRING},
+                 {"start", COUNT}, {"count", COUNT})}},
+    {"modules",
+     NEEDS_TARGET,
+     dap_modules,
+     {PARAMETERS({"startModule", COUNT}, {"moduleCount", COUNT})}},
     {"readMemory",
      NEEDS_TARGET,
      dap_read_memory,
-     {TABLE({"memoryReference", TYPE_ADDRESS, .is_required = true},
-            {"offset", TYPE_INTEGER, .minimum = -(INT64_C(1) << 53), .maximum = INT64_C(1) << 53},
-            {"count", TYPE_INTEGER, .is_required = true, .maximum = 16 << 20})}},
+     {PARAMETERS(
+         {"memoryReference", TYPE_ADDRESS, .is_required = true},
+         {"offset", TYPE_INTEGER, .minimum = -(INT64_C(1) << 53), .maximum = INT64_C(1) << 53},
+         {"count", TYPE_INTEGER, .is_required = true, .maximum = MAX_READ_LENGTH})}},
     {"next", NEEDS_NOTHING, dap_step, {any_thread}, true},
     {"stepIn", NEEDS_NOTHING, dap_step, {any_thread}, true},
     {"stepOut", NEEDS_NOTHING, dap_step, {any_thread}, true},

@@ -31,7 +31,8 @@ static GString *begin_response(struct wire *wire, const cJSON *request, bool is_
     const char *command = json_string(request, "command");
     json_member_number(head, "request_seq", json_integer(request, "seq"));
     json_member_string(head, "command", command ? command : "");
-    return g_string_append(head, is_success ? ",\"success\":true" : ",\"success\":false");
+    json_member_boolean(head, "success", is_success);
+    return head;
 }
 
 void wire_respond(struct wire *wire, const cJSON *request, const char *body) {
@@ -46,7 +47,8 @@ void wire_refuse(struct wire *wire, const cJSON *request, const struct error *er
     g_autoptr(GString) body = g_string_new("\"error\":{");
     json_member_number(body, "id", -error_code(error->kind));
     json_member_string(body, "format", error->message);
-    g_string_append(body, shows_user ? ",\"showUser\":true}" : ",\"showUser\":false}");
+    json_member_boolean(body, "showUser", shows_user);
+    g_string_append_c(body, '}');
     finish(wire, head, body->str);
 }
 
