@@ -1,18 +1,24 @@
 """Many clients put mixed requests to one server, while targets and libraries come and go. Every
-answer is checked."""
+answer is checked, and so is what the server holds."""
 
 import contextlib
 import json
 import os
 import random
+import shutil
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple
 
 from harness import (Client, Json, Program, RpcError, Server, addresses, compile_program, dump,
-                     functions, thread_states)
+                     functions, thread_states, wait_until)
+from strain import is_sanitized, status_number
 
 CLIENTS = 32
+MAX_BUSY_THREADS = CLIENTS + 16  # Besides a worker for each client, some watch or stop targets.
+KEPT_THREADS = 3  # Two idle workers, and one of ThreadSanitizer's.
+MAX_GROWTH_KB = 1024
 
 
 class Usage(NamedTuple):
@@ -22,14 +28,21 @@ class Usage(NamedTuple):
 
 
 def usage_of(pid: int) -> Usage:
-    pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-    return Usage(pages * 4, len(os.listdir(f"/proc/{pid}/fd")), len(thread_states(pid)))
+    return Usage(status_number(pid, "VmRSS"), len(os.listdir(f"/proc/{pid}/fd")),
+                 status_number(pid, "Threads"))
+
+
+class Stage(NamedTuple):
+    total: int  # Of requests so far.
+    busy: Usage
+    idle: Usage
 
 
 class World:
     """The processes that all clients share."""
 
     def __init__(self, directory: Path, stack: contextlib.ExitStack) -> None:
+        self.directory = directory
         self.program = compile_program("parked.c", directory / "parked")
         self.host = compile_program("host.c", directory / "host")
         self.libraries = {name: compile_program("visitor.c", directory / f"{name}.so", "-shared",
@@ -51,12 +64,20 @@ class World:
 class Visitor:
     """One client. Each of its errands makes a few requests."""
 
-    def __init__(self, world: World, client: Client, seed: int) -> None:
+    def __init__(self, world: World, server: Server, seed: int) -> None:
         self.world = world
-        self.client = client
+        self.server = server
         self.random = random.Random(seed)
         self.count = 0
-        self.target = self.call("attach", pid=world.steady.pid)["target"]
+        self.connect()
+
+    def connect(self) -> None:
+        self.client = Client(self.server.path)
+        self.target = self.call("attach", pid=self.world.steady.pid)["target"]
+
+    def reconnect(self) -> None:
+        self.client.close()
+        self.connect()
 
     def call(self, method: str, **parameters: Json) -> Json:
         self.count += 1
@@ -104,12 +125,15 @@ class Visitor:
         self.call("detach", target=target)
 
     def follow_a_life(self) -> None:
-        with Program(self.world.host) as host:
+        """Its libraries are new files, as after a build, and are deleted at its end."""
+        with tempfile.TemporaryDirectory(dir=self.world.directory) as place, \
+                Program(self.world.host) as host:
             target = self.call("attach", pid=host.pid)["target"]
             for name, library in self.world.libraries.items():
-                host.ask(f"visit {library}")
+                host.ask(f"visit {shutil.copy(library, place)}")
                 names = functions(self.call("frames", target=target, tid=host.pid))
                 assert name in names and names.count("visit_library") == 1
+                assert self.call("wait", target=target, function=name)["function"] == name
                 host.ask("")
         assert self.call("wait", target=target)["state"] == "exited"
         self.call("detach", target=target)
@@ -117,25 +141,53 @@ class Visitor:
     def run(self, count: int) -> int:
         errands: dict[Callable[[], None], int] = {
             self.read_steady: 120, self.read_code: 30, self.read_witness: 30, self.blunder: 15,
-            self.pause: 4, self.follow_a_life: 1}
+            self.pause: 4, self.follow_a_life: 1, self.reconnect: 1}
         while self.count < count:
             self.random.choices(list(errands), list(errands.values()))[0]()
         return self.count
 
 
-def soak(directory: Path, stages: int, requests: int) -> Iterator[tuple[int, Usage]]:
-    """After each stage of so many requests, by new clients: the total, and the server's usage."""
+def await_rest(world: World, server: Server, fresh: Usage) -> Usage:
+    """With no clients, a server must be back where it started, but for its caches."""
+    pid = server.process.pid
+    wait_until(lambda: usage_of(pid).descriptors == fresh.descriptors, "descriptors to be closed")
+    wait_until(lambda: usage_of(pid).threads <= fresh.threads + KEPT_THREADS, "threads to end")
+    # The going of its libraries shows that the server has tidied up since.
+    last = Visitor(world, server, 0)
+    last.follow_a_life()
+    last.client.close()
+    wait_until(lambda: ".so (deleted)" not in Path(f"/proc/{pid}/maps").read_text(),
+               "deleted libraries to be let go")
+    wait_until(lambda: set(thread_states(pid).values()) == {"S"}, "memory to be given back")
+    return usage_of(pid)
+
+
+def soak(directory: Path, stages: int, requests: int) -> Iterator[Stage]:
+    """Each stage has so many requests, by new clients, and then a rest."""
     with contextlib.ExitStack() as stack:
         world = World(directory, stack)
         server = stack.enter_context(Server(directory / "soak.sock"))
+        fresh = usage_of(server.process.pid)
         total = 0
         for stage in range(stages):
-            visitors = [Visitor(world, server.connect(), stage * CLIENTS + number)
+            visitors = [Visitor(world, server, stage * CLIENTS + number)
                         for number in range(CLIENTS)]
             with ThreadPoolExecutor(CLIENTS) as pool:
                 total += sum(pool.map(Visitor.run, visitors, [requests // CLIENTS] * CLIENTS))
-            usage = usage_of(server.process.pid)
+            busy = usage_of(server.process.pid)
             for visitor in visitors:
                 visitor.client.close()
+            idle = await_rest(world, server, fresh)
             world.assert_unharmed()
-            yield total, usage
+            yield Stage(total, busy, idle)
+
+
+def assert_flat(stages: list[Stage]) -> None:
+    """Compares the later half of the stages with the earlier."""
+    early, late = stages[:len(stages) // 2], stages[len(stages) // 2:]
+    assert max(stage.busy.threads for stage in stages) <= MAX_BUSY_THREADS, "too many threads"
+    assert (max(stage.busy.descriptors for stage in late)
+            <= max(stage.busy.descriptors for stage in early) * 1.1), "descriptors have grown"
+    growth_kb = (max(stage.idle.resident_kb for stage in late)
+                 - max(stage.idle.resident_kb for stage in early))
+    assert is_sanitized() or growth_kb <= MAX_GROWTH_KB, f"memory has grown by {growth_kb} KiB"

@@ -7,7 +7,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from harness import PATIENCE, Json, Server, Word, task_status
+from harness import PATIENCE, STACKD, Json, Server, Word, task_status
+from tcp import TcpServer
 
 MEMORY_CAP_MB = 1024
 PROCESSOR_CAP_SECONDS = 30
@@ -21,6 +22,17 @@ def is_free(pid: int) -> bool:
     """No thread is stopped or traced."""
     return (set(task_status(pid, "TracerPid").values()) == {"0"}
             and not set(task_status(pid, "State").values()) & {"t", "T"})
+
+
+def status_number(pid: int, field: str) -> int:
+    """Sizes are in KiB."""
+    text = Path(f"/proc/{pid}/status").read_text()
+    return int((text.partition(f"\n{field}:")[2] or "0").split()[0])
+
+
+def is_sanitized() -> bool:
+    """Then the heap is the sanitizer's, which keeps what is freed, and looks for leaks itself."""
+    return b"san.so" in STACKD.read_bytes()
 
 
 def allow_many_files() -> None:
@@ -42,16 +54,16 @@ class CappedServer(Server):
     would not do, as a sanitizer reserves terabytes."""
 
     def __init__(self, path: Path, *arguments: Word, **options: Any) -> None:
-        sanitizer = os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
-        super().__init__(path, *arguments, env=os.environ | {"ASAN_OPTIONS": sanitizer}, **options)
+        environment = dict(options.pop("env", os.environ))
+        environment["ASAN_OPTIONS"] = environment.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=16"
+        super().__init__(path, *arguments, env=environment, **options)
         resource.prlimit(self.process.pid, resource.RLIMIT_CPU, (PROCESSOR_CAP_SECONDS,) * 2)
         self.is_over = threading.Event()
         self.guard = threading.Thread(target=self.watch, daemon=True)
         self.guard.start()
 
     def status(self, field: str) -> int:
-        text = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int((text.partition(f"\n{field}:")[2] or "0").split()[0])
+        return status_number(self.process.pid, field)
 
     def peak_mb(self) -> int:
         return self.status("VmHWM") >> 10
@@ -68,3 +80,7 @@ class CappedServer(Server):
         super().close()
         if peak > MEMORY_CAP_MB:
             raise RuntimeError(f"the server took {peak} MiB")
+
+
+class CappedTcpServer(TcpServer, CappedServer):
+    pass

@@ -1,12 +1,20 @@
-"""A million checked requests from 32 clients, and what the server holds along the way."""
+"""A million checked requests from 32 clients. It fails unless what the server holds stays flat."""
 
 from pathlib import Path
 
-from soak import soak
+from soak import Usage, assert_flat, soak
+
+
+def columns(usage: Usage) -> str:
+    return f"{usage.resident_kb / 1024:9.1f} {usage.descriptors:12} {usage.threads:8}"
 
 
 def run(directory: Path, rounds: int) -> None:
-    print(f"\n  {'requests':>9} {'MB':>6} {'descriptors':>12} {'threads':>8}")
-    for total, usage in soak(directory, rounds, 1_000_000 // rounds + 32):
-        print(f"  {total:9} {usage.resident_kb / 1024:6.1f} {usage.descriptors:12} "
-              f"{usage.threads:8}", flush=True)
+    count = max(rounds, 2)
+    print(f"\n  {'requests':>9}",
+          *(f"{state}: MB".rjust(9) + "  descriptors  threads" for state in ("busy", "idle")))
+    stages = []
+    for stage in soak(directory, count, 1_000_000 // count + 32):
+        print(f"  {stage.total:9}", columns(stage.busy), columns(stage.idle), flush=True)
+        stages.append(stage)
+    assert_flat(stages)

@@ -7,13 +7,14 @@ import resource
 import shutil
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from harness import (PATIENCE, STACKD, RpcError, Server, functions, thread_states,
                      wait_until)
 from naming import (CHAIN, build_chain, build_chain_with_library, build_library,
                     split_off_debug_file, with_mount)
-from strain import is_free, request, silent_stub
+from strain import is_free, is_sanitized, request, silent_stub, status_number
 
 
 @pytest.fixture
@@ -157,6 +158,42 @@ def test_a_server_that_can_start_no_more_threads_still_ends_a_pause(
     holder.close()
     wait_until(lambda: is_free(pid), "the pause to end")
     hog.close()
+
+
+def test_a_trickle_of_requests_keeps_no_threads_of_a_burst(server, client, directory, pid):
+    with silent_stub(directory / "stub") as stub:
+        client.send([request("attach", remote=f"unix:{directory}/stub")] * 64)
+        links = [stub.accept()[0] for _ in range(64)]
+    for link in links:
+        link.close()
+    assert len(client.receive()) == 64
+    wait_until(lambda: client.call("threads", pid=pid)
+               and status_number(server.process.pid, "Threads") < 8, "idle threads to end")
+
+
+def test_large_replies_share_their_memory_and_give_it_back(start, build, server, client):
+    def page_faults():
+        return int(Path(f"/proc/{own}/stat").read_text().split()[9])
+
+    def ask_for_all():
+        client.send(request("stacks", target=target))
+        return client.input.readline()
+
+    own = server.process.pid
+    target = client.attach(start(build("parked.c"), 1, 100_000).wait_until_blocked().pid)
+    client.call("stacks", target=target, count=10)
+    before_kb = status_number(own, "RssAnon")
+    reply = ask_for_all()
+    costs = []
+    for _ in range(3):
+        earlier = page_faults()
+        assert ask_for_all() == reply
+        costs.append(page_faults() - earlier)
+    assert client.call("hello", token="x" * (15 << 20))
+    client.call("detach", target=target)
+    if not is_sanitized():
+        assert len(reply) > 32 << 20 and min(costs) < len(reply) / 4096 / 10
+        wait_until(lambda: status_number(own, "RssAnon") < before_kb + (8 << 10), "memory to go")
 
 
 def test_a_server_leaves_its_successors_socket_alone(server, cleanup):

@@ -108,14 +108,6 @@ def test_requests_for_a_target_can_follow_its_attach_at_once(start, build, clien
         (1, -32001), (2, -32003), (3, "ok"), (4, "ok"), (5, "ok"), (6, -32003)]
 
 
-def test_a_batchs_reply_is_capped(start, build, client):
-    pid = start(build("calls.c"), 100000).wait_until_blocked().pid
-    client.send([request("stacks", number, pid=pid) for number in range(20)])
-    reply = client.input.readline()
-    assert 256 << 20 < len(reply) < 300 << 20
-    assert 0 < reply.count(b'"limitExceeded"') == 20 - reply.count(b'"result"')
-
-
 @pytest.mark.parametrize("source", ["pipe", "file"])
 def test_stdio_answers_everything_before_it_ends(start, build, directory, source):
     pid = start(build("calls.c")).pid

@@ -4,13 +4,13 @@ under a cap on memory and processor time."""
 import base64
 import itertools
 import json
+import os
 import socket
 
 import pytest
 from harness import RpcError, run, thread_states, wait_until
 from naming import SYMBOLS_ONLY, View, build_chain, section_span
-from strain import CappedServer, allow_many_files, request, silent_stub
-from tcp import TcpServer
+from strain import CappedServer, CappedTcpServer, allow_many_files, request, silent_stub
 
 MIB = 1 << 20
 
@@ -81,6 +81,14 @@ def test_batch_length(client):
     assert_refused(ask(client, [request("hello")] * 1001), "1000 requests")
 
 
+def test_size_of_a_batchs_reply(client, large_read):
+    client.send([request("readMemory", length=16 * MIB, **large_read)] * 14 + [request("hello")]
+                + [request("pause", target=large_read["target"])])
+    reply = client.input.readline()
+    assert 256 * MIB < len(reply) < 280 * MIB
+    assert reply.count(b"limit of 256 MiB") == 2 and reply.count(b'"result"') == 14
+
+
 @pytest.mark.parametrize("method, name, item, limit", [
     ("symbolize", "addresses", 1, 500_000), ("stacks", "exclude", "x", 1000),
     ("stacks", "debugDirs", "/nonexistent", 100),
@@ -96,7 +104,7 @@ def test_list_lengths(client, pid, build, method, name, item, limit):
 
 def test_connections(cleanup, directory):
     allow_many_files()
-    server = cleanup.enter_context(TcpServer(directory))
+    server = cleanup.enter_context(CappedTcpServer(directory))
     clients = [server.enter()] + [server.connect() for _ in range(1023)]
     assert clients[-1].call("stats")["connections"] == 1024
     assert_refused(server.connect().receive(), "1024 connections")
@@ -105,6 +113,14 @@ def test_connections(cleanup, directory):
     clients.pop().close()
     wait_until(lambda: clients[0].call("stats")["connections"] == 1023)
     assert server.connect().call("hello")
+
+
+def test_connections_without_a_token(cleanup, directory):
+    server = cleanup.enter_context(CappedTcpServer(directory))
+    visitors = [server.visit() for _ in range(65)]
+    assert_refused(visitors[0].receive(), "more than 64")
+    assert_refused(ask(visitors[1], request("hello", "x" * 4096, token=server.token)), "4096 bytes")
+    assert visitors[-1].call("hello", token=server.token)
 
 
 def attach_many(client, pid):
@@ -136,6 +152,17 @@ def test_waits(server, client, pid):
     wait_until(lambda: server.status("Threads") < 100, "idle threads to end")
     client.send(request("pause", target=target))
     assert {client.receive()["result"]["state"] for _ in range(1025)} == {"paused"}
+
+
+def test_waits_for_a_function_leave_room_for_requests(start, build, client):
+    """So many keep the target's lane full of their looks."""
+    target = client.attach(start(build("parked.c"), 4, 2000).wait_until_blocked().pid)
+    for number in range(128):
+        client.send(request("wait", number, target=target, function="absent"))
+    client.send(request("detach", "detach", target=target))
+    replies = {reply["id"]: reply for reply in (client.receive() for _ in range(129))}
+    assert replies.pop("detach")["result"] == {}
+    assert {reply["error"]["data"]["kind"] for reply in replies.values()} == {"unknownTarget"}
 
 
 def test_requests_at_work(server, client, directory, pid):
@@ -181,13 +208,28 @@ def test_read_length(client, large_read):
                    "to 16777216", "invalidParams")
 
 
-def test_unread_replies(server, client, large_read):
+def await_standstill(server):
+    wait_until(lambda: all("R" not in thread_states(server.process.pid).values()
+                           for _ in range(100)), "a standstill")
+
+
+def test_unread_replies_stop_the_reading(server, client, large_read):
+    other = server.connect()
+    client.send(request("readMemory", length=8 * MIB, **large_read))
+    client.socket.recv(1, socket.MSG_PEEK)
+    count = other.call("stats")["requests"]
+    client.send(request("hello", 2))
+    await_standstill(server)
+    assert other.call("stats")["requests"] == count + 1
+    assert [client.receive()["id"] for _ in range(2)] == [1, 2]
+
+
+def test_unread_replies_stop_the_answering(server, client, large_read):
     client.socket.sendall(b"".join(json.dumps(request(
         "readMemory", number, length=16 * MIB, **large_read)).encode() + b"\n"
         for number in range(24)))
     client.socket.recv(1, socket.MSG_PEEK)
-    wait_until(lambda: all("R" not in thread_states(server.process.pid).values()
-                           for _ in range(100)), "a standstill")
+    await_standstill(server)
     assert server.peak_mb() < 350
     assert [client.input.readline()[:40].split(b",")[1] for _ in range(24)] == [
         b'"id":%d' % number for number in range(24)]
@@ -218,13 +260,14 @@ def test_cache_memory(serve, pid):
 
 
 def test_open_files(serve, pid):
-    server = serve(prefix=["prlimit", "--nofile=100"])
+    server = serve(prefix=["prlimit", "--nofile=50:100"])
     client = server.connect()
     expected = client.call("stacks", pid=pid)
     client.call("pause", target=client.attach(pid))
     while "result" in (reply := ask(client, request("attach", pid=pid))):
         continue
     assert_refused(reply, "100 open files")
+    assert len(os.listdir(f"/proc/{server.process.pid}/fd")) in range(100 - 32, 100 - 16)
     assert_refused(server.connect().receive(), "100 open files")
     assert_refused(ask(client, request("stacks", target=2)), "100 open files")
     client.call("resume", target=1)
