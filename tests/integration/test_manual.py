@@ -39,6 +39,15 @@ def test_the_readme_lists_every_page():
     assert set(ROOT.glob("docs/*.md")) <= {path for path, _ in links(ROOT / "README.md")}
 
 
+@pytest.mark.parametrize("page", ["architecture.md", "contributing.md"])
+def test_source_files_that_are_named_exist(page):
+    names = re.findall(r"`([a-z_/]+\.(?:c|h|py))`", prose(ROOT / "docs" / page))
+    folders = [folder for folder in ROOT.iterdir() if not folder.name.startswith((".", "build"))]
+    paths = [str(path) for folder in folders for path in folder.rglob("*")]
+    assert names and [name for name in names
+                      if not any(path.endswith(f"/{name}") for path in paths)] == []
+
+
 def test_every_method_and_parameter_is_described(client):
     methods = client.call("rpc.discover")["methods"]
     names = {item["name"] for method in methods for item in (method, *method["params"])}
