@@ -1,9 +1,10 @@
 """The binaries on which instruction analysis is compared with the compiler's own tables."""
 
 import json
+import shutil
 from pathlib import Path
 
-from harness import BUILD, Json, compile_program, run
+from harness import BUILD, Json, build_program, run
 from wiping import wipe
 
 SOURCES = {"gcc": "unwind/images.c", "clang": "unwind/images.c",
@@ -11,8 +12,8 @@ SOURCES = {"gcc": "unwind/images.c", "clang": "unwind/images.c",
 
 
 def compile_sample(directory: Path, compiler: str, *flags: str) -> Path:
-    output = directory / "".join([compiler, *flags])
-    return compile_program(SOURCES[compiler], output, "-g0", "-w", *flags, "-lm", compiler=compiler)
+    program = build_program(SOURCES[compiler], "-g0", "-w", *flags, "-lm", compiler=compiler)
+    return Path(shutil.copy(program, directory / "".join([compiler, *flags])))
 
 
 def judge(binary: Path, directory: Path, every_nth_function: int = 1) -> Json:

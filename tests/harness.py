@@ -1,11 +1,17 @@
 """What the integration tests and the benchmarks share: programs to look at, and a client."""
 
+import atexit
 import ctypes
+import fcntl
+import functools
+import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 from typing import Any, Callable, Optional, Sequence, TypeVar, Union
@@ -46,6 +52,42 @@ def compile_program(source: Word, output: Path, *flags: Word, compiler: str = "g
     run(compiler, "-O2", "-g", "-pthread", "-D_GNU_SOURCE", PROGRAMS / str(source), "-o", output,
         *with_kernel_headers(compiler, flags))
     return output
+
+
+@functools.cache
+def shared_folder() -> Path:
+    """With $STACKD_PROGRAMS, every worker and every run that is given it shares the folder."""
+    if not (name := os.environ.get("STACKD_PROGRAMS")):
+        name = tempfile.mkdtemp(prefix="stackd-programs-")
+        atexit.register(shutil.rmtree, name)
+    os.chmod(name, 0o755)
+    return Path(name)
+
+
+def make_once(name: str, recipe: object, make: Callable[[Path], object]) -> Path:
+    """The file that `make` wrote for this recipe, now or before. Nobody may change it."""
+    folder = shared_folder() / hashlib.sha256(repr((name, recipe)).encode()).hexdigest()[:12]
+    folder.mkdir(exist_ok=True)
+    folder.chmod(0o755)
+    with open(f"{folder}.state", "a") as state:
+        fcntl.flock(state, fcntl.LOCK_EX)
+        if os.fstat(state.fileno()).st_size == 0:
+            make(folder / name)
+            state.write("made")
+    return folder / name
+
+
+def build_program(source: Word, *flags: Word, compiler: str = "gcc") -> Path:
+    """As compile_program, but once for each set of flags."""
+    return make_once(Path(str(source)).stem, (source, flags, compiler),
+                     lambda output: compile_program(source, output, *flags, compiler=compiler))
+
+
+def build_go(source: str, *flags: str) -> Path:
+    home = shared_folder() / "go"
+    return make_once(Path(source).stem, (source, flags), lambda output: run(
+        "/usr/bin/go", "build", *flags, "-o", output, PROGRAMS / source,
+        env={"PATH": os.environ["PATH"], "HOME": home}))
 
 
 def wait_until(condition: Callable[[], Optional[T]], what: str = "a condition") -> T:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Iterator
 
 from cross import Variant
-from harness import PROGRAMS, Client, Json, addresses, compile_program
+from harness import PROGRAMS, Client, Json, addresses, build_program
 from scripted_stub import frame
 from stubs import Network
 from wiping import wipe
@@ -80,8 +80,8 @@ def step_through(client: Client, network: Network, place: Path, variant: Variant
                  is_wiped: bool, limit: int) -> tuple[int, list[Json]]:
     """Runs varied.c. Returns the number of steps, and the threads that were wrong."""
     variant.make_root(place, is_wiped)
-    whole = compile_program("unwind/varied.c", place / "whole", PROGRAMS / "unwind/announce.c",
-                            *variant.flags, *flags, compiler=variant.compiler)
+    whole = build_program("unwind/varied.c", PROGRAMS / "unwind/announce.c", *variant.flags, *flags,
+                          compiler=variant.compiler)
     program = wipe(whole, place / "varied") if is_wiped else shutil.copy(whole, place / "varied")
     network.qemu(place / "guest", *variant.command(place, program))
     Stepper(place / "guest", place / "stepper")

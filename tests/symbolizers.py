@@ -5,23 +5,25 @@ import json
 import os
 import random
 import re
+import shutil
 from pathlib import Path
 from typing import Callable
 
-from harness import PROGRAMS, Json, compile_program, run
+from harness import PROGRAMS, Json, build_program, make_once, run
 
 GLIBC = Path("/lib/x86_64-linux-gnu/libc.so.6")
 PYTHON = Path("/usr/bin/python3-dbg").resolve()
 
 
 def build_cpp(directory: Path) -> Path:
-    return compile_program("names/shop.cpp", directory / "shop-cpp", "-DLARGE", compiler="clang++")
+    program = build_program("names/shop.cpp", "-DLARGE", compiler="clang++")
+    return Path(shutil.copy(program, directory / "shop-cpp"))
 
 
 def build_rust(directory: Path, *flags: str) -> Path:
-    run("/usr/bin/rustc", "-O", "-g", *flags, PROGRAMS / "names/shop.rs", "-o",
-        directory / "shop-rust")
-    return directory / "shop-rust"
+    program = make_once("shop-rust", flags, lambda output: run(
+        "/usr/bin/rustc", "-O", "-g", *flags, PROGRAMS / "names/shop.rs", "-o", output))
+    return Path(shutil.copy(program, directory))
 
 
 SUBJECTS: dict[str, Callable[[Path], Path]] = {

@@ -5,9 +5,17 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import Program, Server, compile_program
+from harness import Program, Server, build_program
 from naming import View
 from stubs import Network
+
+SLOW_FILES = {"test_architectures", "test_without_tables", "test_wait_for_function", "test_waits",
+              "test_unwind", "test_remote_stacks"}
+
+
+def pytest_collection_modifyitems(items):
+    """A file goes whole to one worker, so a slow one at the end would leave the others idle."""
+    items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
 
 
 @pytest.fixture(autouse=True)
@@ -91,16 +99,4 @@ def inside(network, serve):
 @pytest.fixture(scope="session")
 def build():
     """Builds each program once for each set of flags. Tests must not change the result."""
-    built = {}
-    with tempfile.TemporaryDirectory(prefix="stackd-programs-") as root:
-        Path(root).chmod(0o755)
-
-        def build_once(source, *flags, compiler="gcc"):
-            key = (source, flags, compiler)
-            if key not in built:
-                output = Path(tempfile.mkdtemp(dir=root)) / Path(source).stem
-                output.parent.chmod(0o755)
-                built[key] = compile_program(source, output, *flags, compiler=compiler)
-            return built[key]
-
-        yield build_once
+    return build_program

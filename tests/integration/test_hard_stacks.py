@@ -1,7 +1,8 @@
 """Stacks whose tables are missing or wrong, or that are damaged or littered, come back true."""
 
 import pytest
-from harness import PROGRAMS, addresses, dump, functions, oldest_first, run, task_status, wait_until
+from harness import (PROGRAMS, addresses, build_go, dump, functions, oldest_first, run, task_status,
+                     wait_until)
 from wiping import wipe, wipe_with_libraries
 
 BOTTOM = ["middle", "outer", "main"]
@@ -215,10 +216,8 @@ def test_a_32_bit_process_has_its_own_registers_and_names(start, build, client):
 
 
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w"]], ids=["whole", "stripped"])
-def test_go_stacks_end_at_their_bases_with_nothing_invented(start, directory, flags):
-    run("/usr/bin/go", "build", *flags, "-o", directory / "go", PROGRAMS / "unwind/goroutines.go",
-        env={"GOCACHE": str(directory / "cache"), "HOME": str(directory)})
-    program = start(directory / "go")
+def test_go_stacks_end_at_their_bases_with_nothing_invented(start, flags):
+    program = start(build_go("unwind/goroutines.go", *flags))
     bases = {f"runtime.{name}" for name in ("goexit", "mstart", "mcall")}
     detours = {f"runtime.{name}" for name in ("systemstack", "morestack", "nanotime1")}
 

@@ -45,7 +45,8 @@ def test_the_package_has_its_files_and_dependencies(package):
 def test_an_ordinary_user_can_use_every_command_of_the_package(package, directory, build, network):
     script = shutil.copy(ROOT / "tests/hosts/use", directory)
     os.chown(directory, 65534, 65534)
-    done = run(*network.prefix, *AS_NOBODY, script, build("demo.c"), build("crashing.c"),
+    done = run(*network.prefix, "prlimit", "--core=0:unlimited", *AS_NOBODY,
+               script, build("demo.c"), build("crashing.c"),
                cwd=directory, env={"PATH": f"{package.parent}/usr/bin:/usr/bin:/bin",
                                    "HOME": directory, "XDG_RUNTIME_DIR": directory})
     assert {"serve", *re.findall(r"ok: .*?\bstackd (\w+)", done)} == set(COMMANDS)

@@ -1,11 +1,7 @@
 """Live programs in other languages have stacks that read like their source."""
 
-import os
-import tempfile
-from pathlib import Path
-
 import pytest
-from harness import functions, oldest_first, run, symbol_address, wait_until
+from harness import build_go, functions, oldest_first, run, symbol_address, wait_until
 from naming import SOURCES, View, build_chain, describe, install, needs_root, place, with_mount
 from symbolizers import build_rust, random_code_addresses
 
@@ -81,24 +77,11 @@ def test_a_rust_name_keeps_its_accents(directory, client):
     assert answer["addresses"][0]["frames"][0]["function"] == "shop::café"
 
 
-@pytest.fixture(scope="module")
-def build_go():
-    with tempfile.TemporaryDirectory(prefix="stackd-go-") as root:
-        def build(*flags):
-            output = Path(root, "".join(["shop", *flags]))
-            run("/usr/bin/go", "build", *flags, "-o", output, SOURCES / "shop.go",
-                env={**os.environ, "GOCACHE": f"{root}/cache", "GOPATH": f"{root}/path",
-                     "XDG_CONFIG_HOME": root})
-            return output
-
-        yield build
-
-
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-w"], ["-ldflags=-s -w"],
                                    ["-ldflags=-s -w", "-buildmode=pie"],
                                    ["-ldflags=-s -w -linkmode=external"]], ids=str)
-def test_go_stacks_have_names_lines_and_inlined_calls_even_when_stripped(flags, build_go, look):
-    view = look(build_go(*flags))
+def test_go_stacks_have_names_lines_and_inlined_calls_even_when_stripped(flags, look):
+    view = look(build_go("names/shop.go", *flags))
     assert "main.(*till).open" in functions(oldest_first(view.stacks(symbols="names"))[0])
     assert frames_in(view, "shop.go") == [
         place("shop.go", "waitForCustomer", "main.waitForCustomer"),
@@ -107,8 +90,8 @@ def test_go_stacks_have_names_lines_and_inlined_calls_even_when_stripped(flags, 
         place("shop.go", "main", "main.main")]
 
 
-def test_the_go_runtimes_table_agrees_with_dwarf(build_go, client, directory):
-    program = build_go()
+def test_the_go_runtimes_table_agrees_with_dwarf(client, directory):
+    program = build_go("names/shop.go")
     run("strip", program, "-o", directory / "stripped")
     addresses = random_code_addresses(program, 5000)
     with_dwarf, without = (

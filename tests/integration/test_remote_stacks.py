@@ -5,8 +5,8 @@ import shutil
 import sys
 
 import pytest
-from harness import (STACKD, RpcError, addresses, compile_program, dump, functions, oldest_first,
-                     run, task_status, thread_named, thread_states, wait_until)
+from harness import (STACKD, RpcError, addresses, build_program, compile_program, dump, functions,
+                     oldest_first, run, task_status, thread_named, thread_states, wait_until)
 from stubs import hiding, with_own_libraries
 
 
@@ -182,7 +182,8 @@ def test_a_poorer_copy_does_not_hide_a_better_one(network, serve, build, launch,
         return frames_of(remote) == frames_of(local)
 
     # The stub reads a library by its path, so one that has been deleted cannot be read.
-    library = compile_program("parked.c", files / "libparked.so", "-shared", "-fPIC")
+    library = files / "libparked.so"
+    shutil.copy(build_program("parked.c", "-shared", "-fPIC"), library)
     run("gcc", "-o", path, library)
     whole = library.read_bytes()
     if flaw == "stripped":

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from harness import PROGRAMS, STACKD, functions, run
+from harness import PROGRAMS, STACKD, build_go, functions, run
 from running import processes_in, stackd_run
 
 NOBODY = 65534
@@ -120,9 +120,8 @@ def test_the_jvm_carries_on_until_it_really_crashes(catch, directory):
     assert any(frame.get("signal") for frame in thread["frames"])
 
 
-def test_go_carries_on_until_it_really_crashes(catch, directory):
-    program = directory / "nils"
-    run("go", "build", "-o", program, PROGRAMS / "crashes" / "nils.go")
+def test_go_carries_on_until_it_really_crashes(catch):
+    program = build_go("crashes/nils.go")
     done, threads = catch(program)
     assert (done.returncode, done.stdout, done.stderr, threads) == (0, "survived 1000\n", "", [])
     done, (thread,) = catch("prlimit", "--core=0", "env", "GOTRACEBACK=crash", program, "crash")
