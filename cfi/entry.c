@@ -42,9 +42,7 @@ static bool parse_augmentation(const struct cfi_section *section, char letter,
     case 'S':
         cie->signal_frame = true;
         return true;
-    case 'B':
-        cie->signed_with_b_key = true;
-        return true;
+    case 'B': /* Return addresses are signed with the second key, which masks off like the first. */
     case 'G': /* The frame uses memory tagging. */
         return true;
     default:

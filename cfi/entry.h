@@ -32,7 +32,6 @@ struct cfi_cie {
     uint8_t segment_size;
     bool has_augmentation_data;
     bool signal_frame;
-    bool signed_with_b_key;
     struct cursor instructions;
 };
 

@@ -237,7 +237,6 @@ bool cfi_run_program(const struct cfi_section *section, const struct cfi_fde *fd
     row->source = section->source;
     row->return_column = fde->cie->return_column;
     row->signal_frame = fde->cie->signal_frame;
-    row->signed_with_b_key = fde->cie->signed_with_b_key;
 
     struct machine machine = {
         .cie = fde->cie, .bases = section->bases, .wanted_address = elf_address, .row = row};

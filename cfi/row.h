@@ -51,7 +51,6 @@ struct cfi_row {
     /* Flipped by opcode 0x2d. That is DW_CFA_GNU_window_save on SPARC and negate_ra_state on
      * AArch64, so its meaning is left to the architecture. */
     bool vendor_state;
-    bool signed_with_b_key;
     struct cfi_rule rules[CFI_MAX_RULES]; /* Only columns that have a rule, in no order. */
 };
 

@@ -2,6 +2,10 @@
 
 #include "support/scoped.h"
 
+enum {
+    SWEEP_INTERVAL_US = 1000000
+};
+
 struct module_handle {
     struct module_cache *cache;
     struct module *module;
@@ -19,6 +23,7 @@ struct module_cache {
     GHashTable *modules;
     GQueue evictable; /* Least recently used first. */
     size_t outside_size;
+    int64_t next_sweep;
     struct module_cache_stats stats;
 };
 
@@ -125,6 +130,20 @@ static struct module_handle *find(struct module_cache *cache, GBytes *key) {
     return entry;
 }
 
+/* A deleted file cannot be opened again, but its mapping would keep its disk space until the cache
+ * is full, and a program that is rebuilt all day leaves one behind each time. */
+static void drop_deleted(struct module_cache *cache) {
+    if (g_get_monotonic_time() < cache->next_sweep)
+        return;
+    for (GList *link = cache->evictable.head, *next; link; link = next) {
+        next = link->next;
+        struct module_handle *entry = link->data;
+        if (entry->handles == 0 && elf_image_file_is_deleted(module_handle_image(entry)))
+            evict(entry);
+    }
+    cache->next_sweep = g_get_monotonic_time() + SWEEP_INTERVAL_US;
+}
+
 static struct module_handle *add(struct module_cache *cache, GBytes *key, struct elf_image *image) {
     SCOPED_LOCK(&cache->lock);
     struct module_handle *entry = find(cache, key);
@@ -132,6 +151,7 @@ static struct module_handle *add(struct module_cache *cache, GBytes *key, struct
         elf_image_destroy(image);
         return entry;
     }
+    drop_deleted(cache);
     entry = g_new(struct module_handle, 1);
     *entry = (struct module_handle){.cache = cache,
                                     .module = module_create(image, cache->decode_plt),

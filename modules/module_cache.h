@@ -6,7 +6,9 @@
  * A *handle* keeps a module's image, which is cheap, for as long as a target maps it. A *pin* keeps
  * its tables and names too, for the length of one request. Past the limit, the unpinned module that
  * was used longest ago loses its DWARF, which is most of its size, but keeps the names that it has
- * found. At its next turn it loses the rest, and goes altogether if it has no handle either. */
+ * found. At its next turn it loses the rest, and goes altogether if it has no handle either.
+ * Whatever the limit, new modules push out those that have no handle and whose files are deleted.
+ */
 #pragma once
 
 #include "modules/module.h"

@@ -3,8 +3,7 @@
 #include "modules/dwarf/debug_info.h"
 #include "modules/elf/debug_section.h"
 #include "modules/elf/elf_symbol.h"
-#include "modules/symbols/demangle.h"
-#include "modules/symbols/go_table.h"
+#include "modules/symbols/symbol_names.h"
 #include "support/address_table.h"
 
 #include <stdatomic.h>
@@ -17,13 +16,10 @@ struct namer {
     uint64_t version;
 
     /* Made from the files above on first use, and dropped when those change. */
-    struct elf_image *mini_image;
-    struct symbols *symbols;
-    struct go_table go_table; /* Made with the symbols. */
+    struct symbol_names *symbols;
     struct debug_info *debug_info;
     bool was_trimmed; /* `faults` has all that opening the DWARF would add. */
     struct faults faults;
-    struct address_table readable_names; /* By the address of the symbol's name. */
     struct address_table answers[SYMBOLS_FULL + 1];
 
     /* Answers and their strings. Never shrinks, since other threads may be reading them. */
@@ -46,10 +42,8 @@ struct namer *namer_create(const struct elf_image *image, plt_decoder *decode_pl
 static void forget(struct namer *namer) {
     for (size_t i = 0; i < G_N_ELEMENTS(namer->answers); i++)
         address_table_deinit(&namer->answers[i]);
-    address_table_deinit(&namer->readable_names);
     g_clear_pointer(&namer->debug_info, debug_info_destroy);
-    g_clear_pointer(&namer->symbols, symbols_destroy);
-    g_clear_pointer(&namer->mini_image, elf_image_destroy);
+    g_clear_pointer(&namer->symbols, symbol_names_destroy);
     faults_deinit(&namer->faults);
     namer->was_trimmed = false;
     namer->version = names_version_create();
@@ -65,9 +59,8 @@ void namer_destroy(struct namer *namer) {
 
 size_t namer_size(const struct namer *namer) {
     return namer->arena.size + address_table_size(&namer->answers[SYMBOLS_NAMES]) +
-           address_table_size(&namer->answers[SYMBOLS_FULL]) +
-           address_table_size(&namer->readable_names) + symbols_size(namer->symbols) +
-           elf_image_heap_size(namer->mini_image) + elf_image_heap_size(namer->debug_file.image) +
+           address_table_size(&namer->answers[SYMBOLS_FULL]) + symbol_names_size(namer->symbols) +
+           elf_image_heap_size(namer->debug_file.image) +
            (namer->debug_info ? debug_info_size(namer->debug_info) : 0);
 }
 
@@ -88,10 +81,6 @@ static bool has_dwarf(const struct elf_image *image) {
     return image && debug_section_find(image, "info");
 }
 
-static bool has_full_symbols(const struct elf_image *image) {
-    return image && elf_image_section_of_type(image, SHT_SYMTAB);
-}
-
 static bool has_damaged_dwarf(const struct namer *namer) {
     return namer->debug_info && debug_info_is_damaged(namer->debug_info);
 }
@@ -100,9 +89,9 @@ static bool wants_better_file(const struct namer *namer, enum symbol_level level
     const struct elf_image *debug_image = namer->debug_file.image;
     if (has_damaged_dwarf(namer))
         return true;
-    if (level == SYMBOLS_NAMES && has_full_symbols(debug_image))
+    if (level == SYMBOLS_NAMES && elf_has_full_symbols(debug_image))
         return false;
-    bool has_own = has_dwarf(namer->image) && has_full_symbols(namer->image);
+    bool has_own = has_dwarf(namer->image) && elf_has_full_symbols(namer->image);
     return !has_own && !has_dwarf(debug_image);
 }
 
@@ -119,7 +108,7 @@ static bool find_better_file(struct namer *namer, struct module_place place,
     if (current)
         debug_history_refuse(&namer->history, current);
     struct file_search search = place.search;
-    if (level == SYMBOLS_NAMES && has_full_symbols(namer->image))
+    if (level == SYMBOLS_NAMES && elf_has_full_symbols(namer->image))
         search.fetcher = NULL;
     struct found_file found = debug_file_find(namer->image, place.path, &search, &namer->history,
                                               current || has_damaged_dwarf(namer));
@@ -139,20 +128,11 @@ uint64_t namer_refresh(struct namer *namer, struct module_place place, enum symb
     return namer->version;
 }
 
-static struct symbols *symbols_of(struct namer *namer) {
-    if (namer->symbols)
-        return namer->symbols;
-    const struct elf_image *full = namer->debug_file.image;
-    if (!has_full_symbols(full))
-        full = namer->image;
-    if (!has_full_symbols(full) && elf_image_section(namer->image, ".gnu_debugdata")) {
-        struct error error;
-        full = namer->mini_image = mini_debug_image_create(namer->image, &error);
-        if (!full)
-            faults_add(&namer->faults, "%s", error.message);
-    }
-    go_table_init(&namer->go_table, namer->image);
-    return namer->symbols = symbols_create(namer->image, full);
+static struct symbol_names *symbols_of(struct namer *namer) {
+    if (!namer->symbols)
+        namer->symbols = symbol_names_create(namer->image, namer->debug_file.image,
+                                             namer->decode_plt, &namer->arena, &namer->faults);
+    return namer->symbols;
 }
 
 static struct debug_info *debug_info_of(struct namer *namer, struct module_place place) {
@@ -164,55 +144,6 @@ static struct debug_info *debug_info_of(struct namer *namer, struct module_place
                               &place.search, &namer->arena, &namer->faults);
     }
     return namer->debug_info;
-}
-
-/* `answer` is what DWARF says of the code, or NULL. */
-static const char *readable_name(struct namer *namer, const char *linker_name,
-                                 const struct debug_answer *answer) {
-    char *known = address_table_get(&namer->readable_names, (uintptr_t)linker_name);
-    if (known)
-        return known;
-    g_autofree char *base_name = symbol_base_name(linker_name);
-    g_autofree char *demangled = demangle(base_name);
-    if (!demangled && may_be_ada(base_name) &&
-        (answer && answer->count ? answer->is_ada : symbols_have_ada(namer->symbols)))
-        demangled = demangle_ada(base_name);
-    known = arena_string(&namer->arena, demangled ? demangled : base_name);
-    address_table_put(&namer->readable_names, (uintptr_t)linker_name, known);
-    return known;
-}
-
-static const char *stub_name(struct namer *namer, uint64_t elf_address) {
-    struct plt_target target;
-    struct function_symbol resolver;
-    if (!plt_find_target(namer->image, namer->decode_plt, elf_address, &target))
-        return NULL;
-    if (!target.name && !symbols_find(symbols_of(namer), target.resolver_address,
-                                      (struct symbol_hints){0}, &resolver))
-        return NULL;
-    g_autofree char *name = g_strconcat(
-        readable_name(namer, target.name ? target.name : resolver.name, NULL), "@plt", NULL);
-    return arena_string(&namer->arena, name);
-}
-
-/* A symbol beats DWARF for the function that holds the code: glibc's DWARF knows `poll` only as
- * `__GI___poll`. NULL leaves the name to DWARF. */
-static const char *symbol_name(struct namer *namer, uint64_t elf_address, uint64_t function_start,
-                               const struct debug_answer *answer) {
-    const char *debug_name = answer->linker_name;
-    struct function_symbol symbol;
-    bool found = symbols_find(symbols_of(namer), elf_address,
-                              (struct symbol_hints){function_start, debug_name}, &symbol);
-    const char *stub = found && symbol.end ? NULL : stub_name(namer, elf_address);
-    if (!stub && !found && !debug_name)
-        found = go_table_find_symbol(&namer->go_table, elf_address, &symbol);
-    if (stub || !found || (debug_name && !symbol.end))
-        return stub;
-    /* Where the two agree, DWARF has the name without the compiler's suffixes. */
-    if (debug_name && g_str_has_prefix(symbol.name, debug_name) &&
-        strchr(".", symbol.name[strlen(debug_name)]))
-        return NULL;
-    return readable_name(namer, symbol.name, answer);
 }
 
 /* gcc splits a function and inlines one part into the other. Both parts get the one name. */
@@ -238,12 +169,12 @@ static void ask_dwarf(struct namer *namer, struct debug_query query, struct debu
 
 static void find_places(struct namer *namer, struct module_place place, uint64_t elf_address,
                         uint64_t function_start, struct debug_answer *answer) {
-    bool is_in_function = symbols_cover(symbols_of(namer), elf_address) || function_start;
+    bool is_in_function = symbols_cover(symbols_of(namer)->symbols, elf_address) || function_start;
     if (debug_info_of(namer, place))
         ask_dwarf(namer, (struct debug_query){elf_address, is_in_function, &place.search}, answer);
     if (answer->count > 0)
         return;
-    answer->count = go_table_find_frames(&namer->go_table, elf_address, answer->frames);
+    answer->count = go_table_find_frames(&namer->symbols->go_table, elf_address, answer->frames);
     for (size_t i = 0; i < answer->count; i++) {
         answer->frames[i].function = arena_string(&namer->arena, answer->frames[i].function);
         answer->frames[i].file = arena_string(&namer->arena, answer->frames[i].file);
@@ -251,7 +182,7 @@ static void find_places(struct namer *namer, struct module_place place, uint64_t
 }
 
 bool namer_needs_function_start(struct namer *namer, uint64_t elf_address) {
-    return !symbols_cover(symbols_of(namer), elf_address);
+    return !symbols_cover(symbols_of(namer)->symbols, elf_address);
 }
 
 struct source_frames namer_recall(const struct namer *namer, uint64_t elf_address,
@@ -269,7 +200,10 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
     answer.is_ada = false;
     if (level == SYMBOLS_FULL)
         find_places(namer, place, elf_address, function_start, &answer);
-    const char *name = symbol_name(namer, elf_address, function_start, &answer);
+    struct name_hints hints = {{function_start, answer.linker_name}};
+    if (answer.count > 0)
+        hints.language = answer.is_ada ? LANGUAGE_ADA : LANGUAGE_OTHER;
+    const char *name = symbol_names_find(symbols_of(namer), elf_address, hints);
     if (answer.count == 0)
         answer.frames[answer.count++] = (struct source_frame){0};
     if (name && *name)
@@ -283,18 +217,19 @@ struct source_frames namer_find(struct namer *namer, struct module_place place,
 }
 
 bool namer_find_symbol(struct namer *namer, uint64_t elf_address, struct function_symbol *symbol) {
-    return symbols_find(symbols_of(namer), elf_address, (struct symbol_hints){0}, symbol) ||
-           go_table_find_symbol(&namer->go_table, elf_address, symbol);
+    return symbols_find(symbols_of(namer)->symbols, elf_address, (struct symbol_hints){0},
+                        symbol) ||
+           go_table_find_symbol(&namer->symbols->go_table, elf_address, symbol);
 }
 
 void namer_report(struct namer *namer, struct module_place place, struct name_report *report) {
     symbols_of(namer);
     *report = (struct name_report){
         .has_full_symbols =
-            has_full_symbols(namer->image) || has_full_symbols(namer->debug_file.image),
+            elf_has_full_symbols(namer->image) || elf_has_full_symbols(namer->debug_file.image),
         .has_dynamic_symbols = elf_dynamic_symbols(namer->image).count > 1,
-        .has_mini_debug_info = namer->mini_image != NULL,
-        .has_go_table = namer->go_table.function_count > 0,
+        .has_mini_debug_info = namer->symbols->mini_image != NULL,
+        .has_go_table = namer->symbols->go_table.function_count > 0,
         .has_dwarf = namer->was_trimmed || debug_info_of(namer, place) != NULL,
         .debug_file = g_strdup(namer->debug_file.path),
     };

@@ -12,13 +12,9 @@ struct code code_of(const struct arch *arch, struct address_map *map, struct map
     return (struct code){{view}, arch, map, mapping, mapping->module ? mapping->load_bias : 0};
 }
 
-const struct elf_image *code_image(const struct code *code) {
-    return code->mapping->module ? module_image(code->mapping->module) : NULL;
-}
-
 static struct bytes view_jit(const struct code *code, uint64_t runtime_address) {
     const struct region *region = &code->mapping->region;
-    if (runtime_address < region->start || runtime_address >= region->end)
+    if (!region_holds(region, runtime_address))
         return (struct bytes){0};
     return jit_code_view(address_map_jit_code(code->map), address_map_memory(code->map),
                          runtime_address, region->end);

@@ -32,10 +32,18 @@ enum note_kind {
     NOTE_KINDS,
 };
 
+/* Whether a mapping's module is for another architecture, as when an exec has overtaken a walk. Its
+ * notes are shared with targets of that one, so they must be neither read nor added to. */
+static inline bool code_is_foreign(const struct arch *arch, const struct mapping *mapping) {
+    return mapping->image && !arch_is(arch, mapping->image->machine, mapping->image->format);
+}
+
 struct code code_of(const struct arch *arch, struct address_map *map, struct mapping *mapping);
 
 /* The module's image, or NULL for JIT code. */
-const struct elf_image *code_image(const struct code *code);
+static inline const struct elf_image *code_image(const struct code *code) {
+    return code->mapping->image;
+}
 
 /* As code_viewer's `view`. No bytes if the address is not in this code. */
 struct bytes code_view(const struct code *code, uint64_t address);

@@ -10,9 +10,8 @@ enum {
 
 /* A call that is being bound goes to the loader, though its slot may already name the function. */
 static bool is_in_loader(const struct frame_state *state) {
-    const struct module *module = state->frame.mapping->module;
-    return module && module_image(module)->type == ET_DYN &&
-           !elf_image_dynamic(module_image(module), DT_NEEDED);
+    const struct elf_image *image = state->frame.mapping->image;
+    return image && image->type == ET_DYN && !elf_image_dynamic(image, DT_NEEDED);
 }
 
 /* The runtime address that the caller's call goes to, or 0. */
@@ -42,7 +41,7 @@ static const struct function_map *map_at(struct walker *walker, uint64_t target,
                                          const struct mapping **mapping) {
     struct mapping *found = target ? address_map_find(walker->map, target) : NULL;
     *mapping = found;
-    if (!found || !found->module)
+    if (!found || !found->module || code_is_foreign(walker->arch, found))
         return NULL;
     struct code code = code_of(walker->arch, walker->map, found);
     return function_map_of(&code, target - code.bias);

@@ -84,12 +84,14 @@ void state_locate(struct walker *walker, struct frame_state *state, enum frame_m
     frame->mapping = frame->pc ? address_map_find(walker->map, frame_address(frame)) : NULL;
     state->mode = mode_of(walker, state);
     state->site = NULL;
-    state->is_stray_trampoline =
-        !frame->mapping &&
-        is_sigreturn(arch, stray_syscall_ahead(arch, address_map_memory(walker->map),
-                                               frame->pc | state->mode)
-                               .number);
-    if (!frame->mapping)
+    state->is_stray_trampoline = false;
+    if (!frame->mapping) {
+        state->stray_syscall =
+            stray_syscall_ahead(arch, address_map_memory(walker->map), frame->pc | state->mode);
+        state->is_stray_trampoline = is_sigreturn(arch, state->stray_syscall.number);
+        return;
+    }
+    if (code_is_foreign(arch, frame->mapping))
         return;
     struct code code = state_code(walker, state);
     state->site = site_of(&code, (frame->pc | state->mode) - code.bias, is_after_call);

@@ -7,10 +7,11 @@
 
 struct frame_state {
     struct frame frame;
-    const struct site *site;  /* NULL if pc is not in code. */
+    const struct site *site;  /* NULL if pc is not in code of this architecture. */
     uint64_t mode;            /* The bit of its code addresses that picks the instruction set. */
     uint64_t return_slot;     /* The stack word that pc came from, or 0. */
     bool is_stray_trampoline; /* pc is in no known code, yet it is a signal trampoline. */
+    struct syscall_ahead stray_syscall; /* That trampoline's. */
     struct registers registers;
 };
 

@@ -11,6 +11,7 @@ struct walk {
     struct walker walker;
     const struct walk_options *options;
     struct stack *stack;
+    size_t room; /* For frames, excluded or not. */
     size_t kept_count;
     uint64_t highest_sp;
     struct address_table seen; /* Holds the first `seen_count` frames. */
@@ -92,7 +93,7 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
     for (;;) {
         struct frame_state *callee = &states[stack->count % 2];
         struct frame_state *caller = &states[1 - stack->count % 2];
-        if (walk->kept_count == walk->options->max_frames || stack->count == WALK_MAX_FRAMES)
+        if (walk->kept_count == walk->options->max_frames || stack->count == walk->room)
             return END_LIMIT;
         append(walk, callee);
         struct step step =
@@ -115,11 +116,19 @@ static enum end_reason run(struct walk *walk, const struct registers *registers)
     }
 }
 
-void walk_stack(const struct walk_subject *subject, const struct walk_options *options,
-                const struct registers *registers, struct stack *stack) {
+void walk_stack_within(const struct walk_subject *subject, const struct walk_options *options,
+                       const struct registers *registers, struct stack *stack, size_t *room) {
     stack_deinit(stack);
-    struct walk walk = {
-        {subject->arch, subject->map, subject->memory, SEARCH_BUDGET}, options, stack};
+    struct walk walk = {{subject->arch, subject->map, subject->memory, SEARCH_BUDGET},
+                        options,
+                        stack,
+                        MIN(*room, WALK_MAX_FRAMES)};
     stack->end = run(&walk, registers);
     address_table_deinit(&walk.seen);
+    *room -= stack->count;
+}
+
+void walk_stack(const struct walk_subject *subject, const struct walk_options *options,
+                const struct registers *registers, struct stack *stack) {
+    walk_stack_within(subject, options, registers, stack, &(size_t){WALK_MAX_FRAMES});
 }

@@ -6,7 +6,9 @@
 #include "unwind/arch/arch.h"
 
 enum {
-    WALK_MAX_FRAMES = 4000000
+    WALK_MAX_FRAMES = 4000000,
+    /* In all threads of a remote or a core, which could give every thread the same vast stack. */
+    WALK_MAX_TOTAL_FRAMES = 2 * WALK_MAX_FRAMES,
 };
 
 /* How a frame was found, most trusted first. */
@@ -88,4 +90,10 @@ struct walk_subject {
 /* Replaces what `stack` held. `registers` must have at least pc and sp. */
 void walk_stack(const struct walk_subject *subject, const struct walk_options *options,
                 const struct registers *registers, struct stack *stack);
+
+/* The same for one of many threads. It takes its frames out of `room`, which starts at
+ * WALK_MAX_TOTAL_FRAMES, and ends at the limit once there is none. */
+void walk_stack_within(const struct walk_subject *subject, const struct walk_options *options,
+                       const struct registers *registers, struct stack *stack, size_t *room);
+
 void stack_deinit(struct stack *stack);

@@ -70,6 +70,11 @@ static void open_file(struct debug_info *info, struct dwarf_file *file,
         note_damage(info, path, error.message);
 }
 
+static void link_supplement(struct debug_info *info) {
+    if (info->supplement_file.dwarf)
+        dwarf_setalt(info->file.dwarf, info->supplement_file.dwarf);
+}
+
 static void open_supplement(struct debug_info *info, const struct file_search *search) {
     info->supplement = supplement_find(info->image, info->debug_path, search);
     if (!info->supplement.image) {
@@ -78,8 +83,7 @@ static void open_supplement(struct debug_info *info, const struct file_search *s
         return;
     }
     open_file(info, &info->supplement_file, info->supplement.image, info->supplement.path);
-    if (info->supplement_file.dwarf)
-        dwarf_setalt(info->file.dwarf, info->supplement_file.dwarf);
+    link_supplement(info);
 }
 
 struct debug_info *debug_info_create(const struct elf_image *image, const char *debug_path,
@@ -216,8 +220,12 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, struct debu
     line_table_find(&unit->lines, query.elf_address, &frame);
     if (frame.line && !frame.file && !lacks_supplement(info))
         note_damage(info, info->debug_path, ".debug_line or .debug_line_str is damaged");
+    bool is_cut = call && call->hides_calls;
+    if (is_cut) /* The line may be one of a function that is not known. */
+        frame = (struct source_frame){0};
     answer->frames[0] = frame;
     for (; call; call = call_caller(call)) {
+        is_cut |= answer->count == MAX_INLINE_DEPTH;
         if (!call->is_described)
             describe(info, unit, call);
         frame.function = call->site.function;
@@ -226,6 +234,10 @@ static void find_in_unit(struct debug_info *info, struct unit *unit, struct debu
         answer->linker_name = call->linker_name;
         frame = call->site; /* A caller's place is recorded on the call that was inlined there. */
     }
+    if (is_cut)
+        faults_add(info->faults,
+                   "inlined calls were left out: an address has more than the limit of %d",
+                   MAX_INLINE_DEPTH);
     answer->count = MAX(answer->count, 1);
     answer->is_ada = language_is_ada(unit->language);
 }
@@ -245,21 +257,6 @@ void debug_info_find(struct debug_info *info, struct debug_query query,
         note_damage(info, info->debug_path, g_steal_pointer(&index->damage));
 }
 
-/* Takes over `units`. Nothing may have been read from the file yet. */
-static void replace_units(struct debug_info *info, uint8_t *units, size_t size) {
-    struct dwarf_file file = {.format = info->file.format};
-    for (size_t i = 0; i < DWARF_SECTION_COUNT; i++) {
-        file.sections[i] = info->file.sections[i];
-        info->file.sections[i] = (struct section_contents){0};
-    }
-    section_contents_deinit(&file.sections[DWARF_INFO]);
-    file.sections[DWARF_INFO] = (struct section_contents){{units, size}, units};
-    dwarf_file_deinit(&info->file);
-    info->file = file;
-    if (dwarf_file_open(&info->file, &(struct error){0}) && info->supplement_file.dwarf)
-        dwarf_setalt(info->file.dwarf, info->supplement_file.dwarf);
-}
-
 /* libdw never forgets where it took a unit to end, so it has to start afresh. */
 struct debug_info *debug_info_create_mended(struct debug_info *info,
                                             const struct file_search *search) {
@@ -272,7 +269,8 @@ struct debug_info *debug_info_create_mended(struct debug_info *info,
         return NULL;
     struct debug_info *mended = debug_info_create(info->image, info->debug_path, info->module_path,
                                                   search, info->names.strings, info->faults);
-    replace_units(mended, units, info->file.sections[DWARF_INFO].bytes.size);
+    if (dwarf_file_replace_units(&mended->file, units, info->file.sections[DWARF_INFO].bytes.size))
+        link_supplement(mended);
     mended->has_checked_lengths = true;
     note_damage(mended, info->debug_path, "the length of a unit in .debug_info is damaged");
     return mended;

@@ -6,7 +6,7 @@ void die_walk_init(struct die_walk *walk, struct die_layouts *layouts, Dwarf_Die
 }
 
 Dwarf_Die *die_walk_next(struct die_walk *walk, bool enter) {
-    if (walk->summary.has_children && enter && walk->depth + 1 < MAX_DIE_DEPTH)
+    if (walk->summary.has_children && enter && !die_walk_is_at_floor(walk))
         walk->depth++;
     else if (walk->summary.has_children && walk->depth > 0)
         die_reader_skip_children(&walk->reader, walk->summary);

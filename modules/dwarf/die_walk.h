@@ -20,6 +20,11 @@ void die_walk_init(struct die_walk *walk, struct die_layouts *layouts, Dwarf_Die
 /* The next DIE, or NULL. With `enter`, that is the last one's first child if it has any. */
 Dwarf_Die *die_walk_next(struct die_walk *walk, bool enter);
 
+/* Whether the last DIE has children that lie too deep to be entered. */
+static inline bool die_walk_is_at_floor(const struct die_walk *walk) {
+    return walk->summary.has_children && walk->depth + 1 == MAX_DIE_DEPTH;
+}
+
 static inline bool die_walk_is_damaged(const struct die_walk *walk) {
     return walk->reader.cursor.failed;
 }

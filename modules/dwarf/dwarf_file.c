@@ -124,10 +124,21 @@ bool dwarf_file_open(struct dwarf_file *file, struct error *error) {
     return file->dwarf || FAIL(error, ERROR_BAD_FILE, "unusable DWARF: %s", dwarf_errmsg(-1));
 }
 
+static void close_handle(struct dwarf_file *file) {
+    g_clear_pointer(&file->dwarf, dwarf_end);
+    g_clear_pointer(&file->elf, elf_end);
+    g_clear_pointer(&file->shell, g_free);
+}
+
+bool dwarf_file_replace_units(struct dwarf_file *file, uint8_t *units, size_t size) {
+    close_handle(file);
+    section_contents_deinit(&file->sections[DWARF_INFO]);
+    file->sections[DWARF_INFO] = (struct section_contents){{units, size}, units};
+    return dwarf_file_open(file, &(struct error){0});
+}
+
 void dwarf_file_deinit(struct dwarf_file *file) {
-    dwarf_end(file->dwarf);
-    elf_end(file->elf);
-    g_free(file->shell);
+    close_handle(file);
     for (size_t i = 0; i < DWARF_SECTION_COUNT; i++)
         section_contents_deinit(&file->sections[i]);
     *file = (struct dwarf_file){0};

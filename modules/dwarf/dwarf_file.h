@@ -38,6 +38,10 @@ bool dwarf_file_load(struct dwarf_file *file, const struct elf_image *image, con
 /* Makes `file->dwarf` from the sections as they now stand. */
 bool dwarf_file_open(struct dwarf_file *file, struct error *error);
 
+/* Opens the file afresh with another .debug_info, which is from g_malloc and is taken over. All
+ * that was read through the old handle becomes invalid. */
+bool dwarf_file_replace_units(struct dwarf_file *file, uint8_t *units, size_t size);
+
 void dwarf_file_deinit(struct dwarf_file *file);
 size_t dwarf_file_size(const struct dwarf_file *file);
 

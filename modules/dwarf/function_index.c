@@ -116,6 +116,8 @@ static struct function_calls *index_calls(struct function_index *index, Dwarf_Of
         }
         enter = tag == DW_TAG_inlined_subroutine || tag == DW_TAG_lexical_block ||
                 tag == DW_TAG_try_block || tag == DW_TAG_catch_block;
+        if (enter && die_walk_is_at_floor(&walk))
+            g_array_index(calls->calls, struct call, call_at_depth[walk.depth]).hides_calls = true;
     }
     range_index_sort(&calls->ranges);
     index->is_damaged |= die_walk_is_damaged(&walk);

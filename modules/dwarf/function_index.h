@@ -23,6 +23,7 @@ struct function_index {
 struct call {
     Dwarf_Die die;
     uint32_t callers_back; /* Its caller is this many calls before it. 0 for the function. */
+    bool hides_calls;      /* Others may be inlined in it, too deep to be indexed. */
 
     /* For the index's user to fill in. */
     bool is_described;

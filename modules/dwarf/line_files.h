@@ -1,4 +1,5 @@
-/* The directory and file lists in a line table's header. For line_table.c alone. */
+/* The directory and file lists in a line table's header. For line_table.c alone.
+ * line_files.c also has line_table_path, which joins them. */
 #pragma once
 
 #include "modules/dwarf/line_table.h"

@@ -83,7 +83,7 @@ bool section_contents_init(struct section_contents *contents, const struct elf_i
         cursor_seek(&cursor, image->format.word_size);
         size = cursor_word(&cursor);
         cursor_word(&cursor);
-    } else if (section->name[1] == 'z') {
+    } else if (debug_section_is_packed(section)) {
         cursor.format.big_endian = true;
         cursor_bytes(&cursor, strlen("ZLIB"));
         size = cursor_unsigned(&cursor, 8);
@@ -119,9 +119,14 @@ struct elf_image *mini_debug_image_create(const struct elf_image *image, struct 
         status = lzma_code(&stream, LZMA_FINISH);
     }
     size_t size = status == LZMA_STREAM_END ? stream.total_out : 0;
+    bool is_too_large =
+        status == LZMA_MEMLIMIT_ERROR || (size == 0 && stream.total_out == MAX_MINI_DEBUG_SIZE);
     lzma_end(&stream);
     struct elf_image *inner = elf_image_create_from_bytes(out, size, error);
-    if (!inner)
-        error_format(error, ERROR_BAD_FILE, ".gnu_debugdata is damaged or inflates past 256 MiB");
+    if (is_too_large)
+        error_format(error, ERROR_LIMIT, ".gnu_debugdata inflates past the %d MiB limit",
+                     MAX_MINI_DEBUG_SIZE >> 20);
+    else if (!inner)
+        error_format(error, ERROR_BAD_FILE, ".gnu_debugdata is damaged");
     return inner;
 }

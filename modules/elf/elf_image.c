@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <gelf.h>
+#include <inttypes.h>
 #include <pthread.h>
+#include <unistd.h>
 
 enum {
     MAX_BUILD_ID_SIZE = 64
@@ -148,6 +150,18 @@ bool elf_image_is_intact(const struct elf_image *image) {
            !(image->file && mapped_file_was_cut(image->file));
 }
 
+/* An image keeps no descriptor, and the path may have been under another root. */
+bool elf_image_file_is_deleted(const struct elf_image *image) {
+    if (!image->file)
+        return false;
+    uintptr_t start = (uintptr_t)image->bytes.data;
+    uintptr_t end = start + image->bytes.size + -image->bytes.size % (size_t)getpagesize();
+    g_autofree char *link =
+        g_strdup_printf("/proc/self/map_files/%" PRIxPTR "-%" PRIxPTR, start, end);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return path && g_str_has_suffix(path, DELETED_MARK);
+}
+
 size_t elf_image_heap_size(const struct elf_image *image) {
     return image ? image->arena.size + (image->file ? 0 : image->bytes.size) : 0;
 }
@@ -211,6 +225,15 @@ bool elf_image_is_code(const struct elf_image *image, uint64_t elf_address) {
         return elf_image_code_section(image, elf_address) != NULL;
     const struct elf_segment *segment = elf_image_segment_at(image, elf_address);
     return elf_address != 0 && segment && (segment->flags & PF_X);
+}
+
+bool elf_image_is_loadable(const struct elf_image *image) {
+    return elf_image_segment_of_type(image, PT_LOAD) != NULL;
+}
+
+uint64_t elf_image_load_bias(const struct elf_image *image, uint64_t header_address) {
+    const struct elf_segment *first = elf_image_segment_of_type(image, PT_LOAD);
+    return header_address + first->file_offset - first->elf_address;
 }
 
 void elf_image_extent(const struct elf_image *image, uint64_t *start, uint64_t *end) {

@@ -11,6 +11,9 @@
 
 #include <elf.h>
 
+/* What the kernel puts after the path of a mapped file that has been deleted. */
+#define DELETED_MARK " (deleted)"
+
 struct elf_segment {
     uint32_t type;
     uint32_t flags;
@@ -61,6 +64,9 @@ void elf_image_destroy(struct elf_image *image);
 /* False once the file is seen to have been cut short or overwritten in place. */
 bool elf_image_is_intact(const struct elf_image *image);
 
+/* Whether the file has lost its last name, so that the image may be all that keeps it on disk. */
+bool elf_image_file_is_deleted(const struct elf_image *image);
+
 size_t elf_image_heap_size(const struct elf_image *image);
 
 /* Each gives the first match, or NULL. */
@@ -75,6 +81,12 @@ const struct elf_segment *elf_image_segment_at(const struct elf_image *image, ui
 struct bytes elf_image_view(const struct elf_image *image, uint64_t elf_address);
 
 bool elf_image_is_code(const struct elf_image *image, uint64_t elf_address);
+
+/* False for an object file. */
+bool elf_image_is_loadable(const struct elf_image *image);
+
+/* Of a loadable image whose ELF header is at a runtime address. */
+uint64_t elf_image_load_bias(const struct elf_image *image, uint64_t header_address);
 
 /* The ELF addresses that the loaded segments span. */
 void elf_image_extent(const struct elf_image *image, uint64_t *start, uint64_t *end);

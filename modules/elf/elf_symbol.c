@@ -13,6 +13,10 @@ static struct elf_symbol_table table_in_section(const struct elf_image *image, u
                                      section->bytes.size / entry_size(image->format)};
 }
 
+bool elf_has_full_symbols(const struct elf_image *image) {
+    return image && elf_image_section_of_type(image, SHT_SYMTAB);
+}
+
 struct elf_symbol_table elf_full_symbols(const struct elf_image *image) {
     return table_in_section(image, SHT_SYMTAB);
 }

@@ -19,6 +19,8 @@ struct elf_symbol {
     uint8_t binding;
 };
 
+/* Whether there is a .symtab. NULL is allowed. */
+bool elf_has_full_symbols(const struct elf_image *image);
 struct elf_symbol_table elf_full_symbols(const struct elf_image *image);
 
 /* Found through the dynamic segment where there are no section headers. */

@@ -3,8 +3,7 @@
 #include "modules/elf/elf_symbol.h"
 
 enum {
-    HEADERS_SIZE = 4096,
-    MAX_IMAGE_SIZE = 1 << 30,
+    HEADERS_SIZE = 4096
 };
 
 uint64_t memory_image_size(const struct elf_image *headers) {
@@ -13,7 +12,8 @@ uint64_t memory_image_size(const struct elf_image *headers) {
         const struct elf_segment *segment = &headers->segments[i];
         if (segment->type != PT_LOAD && !memory_image_needs(headers, segment))
             continue;
-        if (segment->file_offset > MAX_IMAGE_SIZE || segment->file_size > MAX_IMAGE_SIZE)
+        if (segment->file_offset > MAX_MEMORY_IMAGE_SIZE ||
+            segment->file_size > MAX_MEMORY_IMAGE_SIZE)
             return UINT64_MAX;
         size = MAX(size, segment->file_offset + segment->file_size);
     }
@@ -92,8 +92,7 @@ static struct elf_image *read_image(struct reader *memory, uint64_t runtime_addr
 
 static struct elf_image *rebuild(const struct elf_image *headers, struct reader *memory,
                                  uint64_t runtime_address, uint64_t size, struct error *error) {
-    const struct elf_segment *first = elf_image_segment_of_type(headers, PT_LOAD);
-    uint64_t load_bias = runtime_address + first->file_offset - first->elf_address;
+    uint64_t load_bias = elf_image_load_bias(headers, runtime_address);
     uint8_t *data = g_malloc0(size);
     copy_segments(headers, memory, load_bias, data);
     undo_relocation(headers, load_bias, data);
@@ -109,11 +108,11 @@ struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_ad
         return NULL;
     struct elf_image *image = NULL;
     uint64_t size = memory_image_size(headers);
-    if (!elf_image_segment_of_type(headers, PT_LOAD) || size < sizeof(Elf64_Ehdr))
+    if (!elf_image_is_loadable(headers) || size < sizeof(Elf64_Ehdr))
         error_format(error, ERROR_BAD_FILE, "it has no loadable segment");
-    else if (size > MAX_IMAGE_SIZE)
+    else if (size > MAX_MEMORY_IMAGE_SIZE)
         error_format(error, ERROR_LIMIT, "it is past the 1 GiB limit for a copy from memory");
-    else if (size <= mapped_size && mapped_size <= MAX_IMAGE_SIZE)
+    else if (size <= mapped_size && mapped_size <= MAX_MEMORY_IMAGE_SIZE)
         image = read_image(memory, runtime_address, mapped_size, error);
     else
         image = rebuild(headers, memory, runtime_address, size, error);

@@ -5,7 +5,12 @@
 #include "modules/elf/elf_image.h"
 #include "support/reader.h"
 
-/* The ELF header is at `runtime_address`, in a mapping of `mapped_size` bytes. */
+enum {
+    MAX_MEMORY_IMAGE_SIZE = 1 << 30
+};
+
+/* The ELF header is at `runtime_address`, in a mapping of `mapped_size` bytes. An image that is too
+ * large fails with ERROR_LIMIT. */
 struct elf_image *memory_image_create(struct reader *memory, uint64_t runtime_address,
                                       uint64_t mapped_size, struct error *error);
 

@@ -1,6 +1,7 @@
 #include "modules/files/debug_file.h"
 
 #include "modules/elf/debug_section.h"
+#include "modules/elf/elf_symbol.h"
 
 #include <libdeflate.h>
 
@@ -40,9 +41,9 @@ void debug_history_refuse(struct debug_history *history, const struct elf_image 
 static bool adds_something(const struct debug_hunt *hunt, const struct elf_image *image) {
     if (debug_section_find(image, "info"))
         return true;
-    return !hunt->needs_dwarf && (debug_section_find(image, "frame") ||
-                                  (elf_image_section_of_type(image, SHT_SYMTAB) &&
-                                   !elf_image_section_of_type(hunt->module, SHT_SYMTAB)));
+    return !hunt->needs_dwarf &&
+           (debug_section_find(image, "frame") ||
+            (elf_has_full_symbols(image) && !elf_has_full_symbols(hunt->module)));
 }
 
 static bool accept(struct file_hunt *base, const struct elf_image *image, const char *path) {

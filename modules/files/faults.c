@@ -25,3 +25,8 @@ void faults_add_all(struct faults *faults, const struct faults *more) {
     for (size_t i = 0; i < more->count; i++)
         faults_add(faults, "%s", more->messages[i]);
 }
+
+void faults_warn(const struct faults *faults, GPtrArray *warnings) {
+    for (size_t i = 0; i < faults->count; i++)
+        g_ptr_array_add(warnings, g_strdup(faults->messages[i]));
+}

@@ -1,8 +1,8 @@
-/* What went wrong with a module's files, kept for the `modules` method. Zero-initialize to start.
- */
+/* What went wrong with a module's or a target's files, kept to tell the client. Zero-initialize to
+ * start. */
 #pragma once
 
-#include <stddef.h>
+#include <glib.h>
 
 enum {
     MAX_FAULTS = 8
@@ -20,3 +20,6 @@ void faults_deinit(struct faults *faults);
 __attribute__((format(printf, 2, 3))) void faults_add(struct faults *faults, const char *format,
                                                       ...);
 void faults_add_all(struct faults *faults, const struct faults *more);
+
+/* Appends copies of the messages, from g_malloc. */
+void faults_warn(const struct faults *faults, GPtrArray *warnings);

@@ -64,7 +64,8 @@ void address_map_prepare_names(struct address_map *map, enum symbol_level level)
 struct source_frames address_map_names(struct address_map *map, const struct mapping *mapping,
                                        uint64_t runtime_address, enum symbol_level level);
 
-/* Adds a message, from g_malloc, if this request's names lack those of a perf map. */
+/* Adds messages, from g_malloc, on the modules and the perf map that limits have kept from this
+ * request. */
 void address_map_warn(const struct address_map *map, GPtrArray *warnings);
 
 /* Calls `visit` with the first mapping of each loaded module, in order. Mappings found earlier

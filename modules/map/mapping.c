@@ -27,8 +27,10 @@ struct mapping *mapping_create(struct region region) {
 static void drop_module(struct mapping *mapping) {
     g_clear_pointer(&mapping->handle, module_handle_release);
     g_clear_pointer(&mapping->module_path, g_free);
+    mapping->image = NULL;
     mapping->module_name = NULL;
     mapping->has_stamp = false;
+    mapping->is_too_large = false;
 }
 
 void mapping_destroy(struct mapping *mapping) {
@@ -52,10 +54,8 @@ static bool has_build_id_at(const struct elf_image *image, uint64_t load_bias,
 }
 
 bool mapping_stamp_holds(const struct mapping *mapping, struct reader *memory) {
-    if (!mapping->has_stamp)
-        return false;
-    const struct elf_image *image = module_handle_image(mapping->handle);
-    return has_build_id_at(image, mapping->load_bias, memory) && elf_image_is_intact(image);
+    return mapping->has_stamp && has_build_id_at(mapping->image, mapping->load_bias, memory) &&
+           elf_image_is_intact(mapping->image);
 }
 
 bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source *source) {
@@ -68,7 +68,7 @@ bool mapping_file_was_rewritten(struct mapping *mapping, const struct map_source
     SCOPED_DESCRIPTOR file = file_search_open(&source->search, root, mapping->region.path);
     struct file_identity now;
     if (file < 0 || !file_identify(file, &now) || now.inode != mapping->region.inode ||
-        memcmp(&now, &module_handle_image(mapping->handle)->identity, sizeof now) == 0 ||
+        memcmp(&now, &mapping->image->identity, sizeof now) == 0 ||
         memcmp(&now, &mapping->rewritten_file, sizeof now) == 0)
         return false;
     mapping->rewritten_file = now;
@@ -139,6 +139,7 @@ static bool offer(struct resolver *resolver, const struct region *region,
     }
     struct mapping *mapping = resolver->mapping;
     mapping->handle = handle;
+    mapping->image = image;
     mapping->load_bias = load_bias;
     mapping->module_path = g_strdup(region->path);
     const char *slash = strrchr(mapping->module_path, '/');
@@ -195,11 +196,12 @@ static bool offer_memory(struct resolver *resolver, size_t index) {
             break;
         first = earlier;
     }
+    if (first->file_offset != 0)
+        return false;
     struct error error;
-    struct elf_image *image = first->file_offset != 0
-                                  ? NULL
-                                  : memory_image_create(resolver->source->memory, first->start,
-                                                        first->end - first->start, &error);
+    struct elf_image *image = memory_image_create(resolver->source->memory, first->start,
+                                                  first->end - first->start, &error);
+    resolver->mapping->is_too_large = !image && error.kind == ERROR_LIMIT;
     return image && offer(resolver, region,
                           module_cache_add(resolver->cache, image, &resolver->source->search));
 }

@@ -1,28 +1,17 @@
 /* One region of a target's address space, and the means to learn which module it holds. */
 #pragma once
 
+#include "modules/map/region.h"
 #include "modules/module_cache.h"
 #include "support/reader.h"
-
-/* A region as the target lists it. */
-struct region {
-    uint64_t start;
-    uint64_t end;
-    uint64_t file_offset;
-    uint64_t device;
-    uint64_t inode; /* 0 if no file backs it. */
-    char *path;     /* Or a label such as "[vdso]", or "". */
-    bool is_deleted;
-    bool is_code;
-    bool may_be_unloaded; /* It is code that can be swapped for other code while we look. */
-};
 
 /* What a kind of target supplies to its address map. */
 struct map_source {
     /* Appends the regions that are code or backed by a file, in order, with paths from g_malloc. */
     bool (*list)(struct map_source *source, GArray *regions);
-    /* A cheap test that a listed region is still there. May say no when it cannot tell. It is
-     * asked only where `memory` can read a build-id, or the region may be unloaded. */
+    /* A cheap test that a listed region is still there. May say no when it cannot tell, and is
+     * NULL if it never can. It is asked only where `memory` can read a build-id, or the region may
+     * be unloaded. */
     bool (*still_has)(struct map_source *source, const struct region *region);
     /* Opens the very file behind a region, whatever became of its path; or returns -1. */
     int (*open)(struct map_source *source, const struct region *region);
@@ -39,11 +28,13 @@ struct mapping {
     struct region region;
     uint64_t serial; /* No other mapping, past or present, has it. */
 
-    struct module_handle *handle; /* NULL for JIT code, and until the mapping is resolved. */
+    struct module_handle *handle;  /* NULL for JIT code, and until the mapping is resolved. */
+    const struct elf_image *image; /* The handle's. */
     uint64_t load_bias;
     char *module_path;
     const char *module_name; /* The last part of `module_path`. */
     bool has_stamp;          /* The module's build-id can be read back from the target. */
+    bool is_too_large; /* It has no module, since the copy from memory would be past its limit. */
     struct faults faults;
 
     /* The address map's own. */

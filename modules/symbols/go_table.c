@@ -173,6 +173,8 @@ size_t go_table_find_frames(const struct go_table *table, uint64_t elf_address,
         *frame = place_at(table, &function, elf_address);
         struct bytes call = inlined_call(table, &function, elf_address);
         if (call.size == 0 || count == MAX_INLINE_DEPTH) {
+            if (call.size > 0) /* The place is in a call that is left out. */
+                *frame = (struct source_frame){0};
             frame->function = string_at(table->names, field(table, &function, FUNCTION_NAME));
             return count;
         }

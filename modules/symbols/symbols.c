@@ -172,7 +172,7 @@ void symbols_destroy(struct symbols *symbols) {
 }
 
 size_t symbols_size(const struct symbols *symbols) {
-    return symbols ? symbols->size + range_index_size(&symbols->labels) : 0;
+    return symbols->size + range_index_size(&symbols->labels);
 }
 
 static const char *name_of(const struct symbols *symbols, const struct range *range,

@@ -2,9 +2,10 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
-from harness import STACKD, run
+from harness import STACKD, run, symbol_address, wait_until
 from naming import (AS_NOBODY, BUILD_ID, CHAIN, NAMELESS, NO_BUILD_ID, View, bare, build_chain,
                     build_chain_with_library, build_id, build_id_path, build_library, install,
                     needs_root, only_child, own_frames, split_off_debug_file, with_mount)
@@ -215,3 +216,16 @@ def test_a_sysroot_supplies_a_library_that_is_gone(directory, start, unprivilege
     install(library, directory / "sysroot" / library.relative_to("/"))
     library.unlink()
     assert View(client, pid, sysroot=str(directory / "sysroot")).chain() == CHAIN
+
+
+def test_builds_that_have_been_deleted_do_not_stay_mapped(build, server, client, directory):
+    """A mapping keeps a deleted file's disk space."""
+    def rebuild():
+        (directory / "app").unlink(missing_ok=True)
+        path = install(build("calls.c"), directory / "app")
+        client.call("symbolize", path=str(path), addresses=[symbol_address(path, "main")])
+        return Path(f"/proc/{server.process.pid}/maps").read_text().count(f"{directory}/app")
+
+    for _ in range(5):
+        rebuild()
+    wait_until(lambda: rebuild() <= 2, "the earlier builds to be let go")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from corpus import compile_sample, judge, share
-from harness import BUILD, addresses, run
+from harness import BUILD, Program, addresses, functions, run, symbol_address, wait_until
 from instants import Score, instants, true_stacks, workload
 from wiping import wipe_with_libraries
 
@@ -55,3 +55,18 @@ def test_real_programs_with_wiped_tables_give_whole_stacks(client, directory, na
         score.add(true_stacks(pid), {thread["tid"]: addresses(thread) for thread in threads})
     # The instants are random, and the benchmark measures the real rate; this catches a collapse.
     assert score.stacks >= 30 and score.exact >= score.stacks - 3
+
+
+def test_a_walk_of_another_architecture_leaves_no_notes_on_a_shared_module(build, start, client):
+    path = build("unwind/foreign.c", "-m32", "-nostdlib", "-static-pie")
+    loop = symbol_address(path, "loop")
+
+    def thread_in_loop(pid):
+        (thread,) = client.call("stacks", pid=pid)["threads"]
+        return thread if thread["frames"][0].get("offset") == hex(loop) else None
+
+    with Program(build("unwind/foreign.c"), path, loop, ready=None) as visitor:
+        assert functions(wait_until(lambda: thread_in_loop(visitor.pid)))[:2] == ["spin", "main"]
+    native = start(path, ready=None)
+    thread = wait_until(lambda: thread_in_loop(native.pid))
+    assert functions(thread) == ["spin", "_start"] and thread["frames"][1]["method"] == "analysis"

@@ -61,7 +61,6 @@ TEST(augmentations_are_read_in_any_order) {
                          .encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4,
                          .personality_encoding = DW_EH_PE_indirect | DW_EH_PE_uleb128});
         assert_int_equal(row.signal_frame, strchr(orders[i], 'S') != NULL);
-        assert_int_equal(row.signed_with_b_key, strchr(orders[i], 'B') != NULL);
     }
     assert_is_read(CFI_SOURCE_EH_FRAME, (struct cie){.augmentation = "z"});
     assert_is_read(CFI_SOURCE_EH_FRAME, (struct cie){.augmentation = "eh"});

@@ -9,10 +9,7 @@ const struct arch *const architectures[] = {
 
 const struct arch *arch_for_elf(uint16_t machine, struct data_format format) {
     for (const struct arch *const *arch = architectures; *arch; arch++) {
-        bool is_machine = (*arch)->elf_machine == machine ||
-                          (machine != EM_NONE && (*arch)->other_elf_machine == machine);
-        if (is_machine && (*arch)->format.word_size == format.word_size &&
-            (*arch)->format.big_endian == format.big_endian)
+        if (arch_is(*arch, machine, format))
             return *arch;
     }
     return NULL;

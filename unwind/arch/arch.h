@@ -162,6 +162,13 @@ void arch_read_prstatus(const struct arch *arch, struct bytes prstatus,
 /* Hands over to the image's architecture. */
 plt_decoder arch_decode_plt;
 
+static inline bool arch_is(const struct arch *arch, uint16_t machine, struct data_format format) {
+    return (arch->elf_machine == machine ||
+            (machine != EM_NONE && arch->other_elf_machine == machine)) &&
+           arch->format.word_size == format.word_size &&
+           arch->format.big_endian == format.big_endian;
+}
+
 static inline bool arch_has_link_register(const struct arch *arch) {
     return arch->calls.return_address_size == 0;
 }

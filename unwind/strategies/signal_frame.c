@@ -36,10 +36,7 @@ struct step step_by_signal_frame(struct walker *walker, const struct frame_state
     const struct arch *arch = walker->arch;
     if (callee->site ? callee->site->syscall.number == NO_SYSCALL : !callee->is_stray_trampoline)
         return STEP(NO_ANSWER);
-    struct syscall_ahead syscall = callee->site
-                                       ? callee->site->syscall
-                                       : stray_syscall_ahead(arch, address_map_memory(walker->map),
-                                                             callee->frame.pc | callee->mode);
+    struct syscall_ahead syscall = callee->site ? callee->site->syscall : callee->stray_syscall;
     uint64_t number = (uint64_t)syscall.number;
     if (syscall.number == SYSCALL_IN_REGISTER)
         registers_get(&callee->registers, arch->syscalls.number_slot, &number);
