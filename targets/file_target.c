@@ -37,7 +37,8 @@ static bool list_segments(struct map_source *source, GArray *regions) {
     uint64_t end = 0;
     for (size_t i = 0; i < image->segment_count; i++) {
         const struct elf_segment *segment = &image->segments[i];
-        if (segment->type != PT_LOAD || !(segment->flags & PF_X) || segment->elf_address < end)
+        if (segment->type != PT_LOAD || !(segment->flags & PF_X) || segment->elf_address < end ||
+            segment->elf_address + segment->memory_size <= segment->elf_address)
             continue;
         end = segment->elf_address + segment->memory_size;
         struct region region = {segment->elf_address,  end,
@@ -67,7 +68,7 @@ static bool check(struct target *target, enum thread_state *state, struct error 
     struct module_handle *handle = open_module(file, error);
     if (!handle)
         return false;
-    bool is_linked = elf_image_segment_of_type(module_handle_image(handle), PT_LOAD) != NULL;
+    bool is_linked = elf_image_is_loadable(module_handle_image(handle));
     module_handle_release(handle);
     *state = THREAD_STOPPED;
     return is_linked ||

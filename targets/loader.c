@@ -47,40 +47,48 @@ struct elf_image *loader_read_headers(struct reader *memory, uint64_t header_add
         memory->read(memory, header_address, page, HEADER_PAGE_SIZE) ? HEADER_PAGE_SIZE : 0;
     struct error ignored;
     struct elf_image *headers = elf_image_create_from_bytes(page, size, &ignored);
-    if (headers && !loader_find_bias(headers, header_address, load_bias))
+    if (headers && !elf_image_is_loadable(headers))
         g_clear_pointer(&headers, elf_image_destroy);
+    if (headers)
+        *load_bias = elf_image_load_bias(headers, header_address);
     return headers;
-}
-
-bool loader_find_bias(const struct elf_image *image, uint64_t header_address, uint64_t *load_bias) {
-    const struct elf_segment *first = elf_image_segment_of_type(image, PT_LOAD);
-    if (first)
-        *load_bias = header_address + first->file_offset - first->elf_address;
-    return first != NULL;
 }
 
 static void sighting_deinit(void *sighting) {
     g_free(((struct sighting *)sighting)->path);
 }
 
-GArray *sightings_create(const struct loader *loader, const char *program_path) {
-    GArray *sightings = g_array_new(false, false, sizeof(struct sighting));
-    g_array_set_clear_func(sightings, sighting_deinit);
+void sightings_init(struct sightings *sightings, const struct loader *loader,
+                    const char *program_path) {
+    *sightings = (struct sightings){g_array_new(false, false, sizeof(struct sighting))};
+    g_array_set_clear_func(sightings->list, sighting_deinit);
     sightings_add(sightings, loader_program_address(loader), g_strdup(program_path), ROLE_PROGRAM);
     sightings_add(sightings, loader_auxv_value(loader, AT_SYSINFO_EHDR), g_strdup(VDSO_PATH),
                   ROLE_VDSO);
-    return sightings;
 }
 
-void sightings_add(GArray *sightings, uint64_t header_address, char *path, enum module_role role) {
-    struct sighting sighting = {header_address, path, role};
-    bool is_new = header_address != 0 && sightings->len < MAX_MODULES;
-    for (size_t i = 0; i < sightings->len && is_new; i++)
-        is_new = g_array_index(sightings, struct sighting, i).header_address != header_address;
-    if (is_new)
-        g_array_append_val(sightings, sighting);
-    else
+void sightings_deinit(struct sightings *sightings) {
+    g_array_unref(sightings->list);
+    address_table_deinit(&sightings->addresses);
+}
+
+void sightings_report(const struct sightings *sightings, struct faults *faults) {
+    if (sightings->is_cut)
+        faults_add(faults, "modules were left out: there are more than the limit of %d",
+                   MAX_MODULES);
+}
+
+void sightings_add(struct sightings *sightings, uint64_t header_address, char *path,
+                   enum module_role role) {
+    bool is_new = header_address != 0 && !address_table_get(&sightings->addresses, header_address);
+    sightings->is_cut |= is_new && sightings->list->len == MAX_MODULES;
+    if (!is_new || sightings->is_cut) {
         g_free(path);
+        return;
+    }
+    struct sighting sighting = {header_address, path, role};
+    g_array_append_val(sightings->list, sighting);
+    address_table_put(&sightings->addresses, header_address, path);
 }
 
 /* 0 if it cannot be read. */
@@ -108,20 +116,20 @@ static uint64_t find_r_debug(const struct loader *loader) {
     return 0;
 }
 
-void sightings_add_link_maps(GArray *sightings, const struct loader *loader) {
+void sightings_add_link_maps(struct sightings *sightings, const struct loader *loader) {
     uint64_t entry = word_at(loader, find_r_debug(loader), R_DEBUG_MAP);
-    for (size_t i = 0; entry && i < MAX_MODULES; i++) {
+    for (size_t i = 0; entry && i <= MAX_MODULES; i++) {
         sightings_add(sightings, word_at(loader, entry, LINK_MAP_BIAS),
                       path_at(loader, word_at(loader, entry, LINK_MAP_NAME)), ROLE_LIBRARY);
         entry = word_at(loader, entry, LINK_MAP_NEXT);
     }
 }
 
-void sightings_add_loader(GArray *sightings, const struct loader *loader) {
+void sightings_add_loader(struct sightings *sightings, const struct loader *loader) {
     sightings_add(sightings, loader_auxv_value(loader, AT_BASE), g_strdup(""), ROLE_LOADER);
 }
 
-void sightings_add_mapped_files(GArray *sightings, const GArray *regions) {
+void sightings_add_mapped_files(struct sightings *sightings, const GArray *regions) {
     const struct region *first = NULL;
     for (size_t i = 0; i < regions->len; i++) {
         const struct region *region = &g_array_index(regions, struct region, i);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "modules/map/mapping.h"
+#include "support/address_table.h"
 
-#define DELETED_MARK " (deleted)"
 #define VDSO_PATH "[vdso]"
 
 enum {
@@ -30,9 +30,6 @@ char *loader_program_path(const struct loader *loader);
 struct elf_image *loader_read_headers(struct reader *memory, uint64_t header_address,
                                       uint64_t *load_bias);
 
-/* The bias of an image whose header is at an address. False if it has nothing to load. */
-bool loader_find_bias(const struct elf_image *image, uint64_t header_address, uint64_t *load_bias);
-
 struct sighting {
     uint64_t header_address;
     char *path; /* As the target sees it. "" if it is not known. */
@@ -44,17 +41,34 @@ struct sighting {
     } role;
 };
 
-/* An array of struct sighting that starts with the program and the vDSO. */
-GArray *sightings_create(const struct loader *loader, const char *program_path);
+struct sightings {
+    GArray *list; /* Of struct sighting. */
+    struct address_table addresses;
+    bool is_cut; /* There were more than the limit. */
+};
+
+/* The list starts with the program and the vDSO. */
+void sightings_init(struct sightings *sightings, const struct loader *loader,
+                    const char *program_path);
+void sightings_deinit(struct sightings *sightings);
+#define SCOPED_SIGHTINGS __attribute__((cleanup(sightings_deinit))) struct sightings
+
+static inline const struct sighting *sightings_at(const struct sightings *sightings, size_t index) {
+    return &g_array_index(sightings->list, struct sighting, index);
+}
+
+/* Adds a fault if the list is cut. */
+void sightings_report(const struct sightings *sightings, struct faults *faults);
 
 /* Takes over `path`. The first role that is seen for an address stands. */
-void sightings_add(GArray *sightings, uint64_t header_address, char *path, enum module_role role);
+void sightings_add(struct sightings *sightings, uint64_t header_address, char *path,
+                   enum module_role role);
 
 /* Adds the libraries in the loader's own list. */
-void sightings_add_link_maps(GArray *sightings, const struct loader *loader);
+void sightings_add_link_maps(struct sightings *sightings, const struct loader *loader);
 
 /* Adds the loader itself, since a program that has only just been launched has no list yet. */
-void sightings_add_loader(GArray *sightings, const struct loader *loader);
+void sightings_add_loader(struct sightings *sightings, const struct loader *loader);
 
 /* Adds the files that have code among `regions`, which are as in a maps file. */
-void sightings_add_mapped_files(GArray *sightings, const GArray *regions);
+void sightings_add_mapped_files(struct sightings *sightings, const GArray *regions);

@@ -17,8 +17,21 @@ GArray *thread_list_create(void) {
     return threads;
 }
 
-static int compare_tid(const void *tid, const void *thread) {
-    return *(const int *)tid - ((const struct thread *)thread)->tid;
+static int compare_tid(const void *key, const void *item) {
+    int first = *(const int *)key;
+    int second = ((const struct thread *)item)->tid;
+    return (first > second) - (first < second);
+}
+
+static int compare_threads(const void *a, const void *b) {
+    const struct thread *first = a;
+    const struct thread *second = b;
+    int order = !first->signal[0] - !second->signal[0];
+    return order ? order : compare_tid(&first->tid, second);
+}
+
+void thread_list_sort(GArray *threads) {
+    g_array_sort(threads, compare_threads);
 }
 
 const struct thread *thread_list_find(const GArray *threads, int tid) {

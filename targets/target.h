@@ -34,6 +34,9 @@ struct thread {
 /* An empty array of struct thread, which frees their stacks and messages with it. */
 GArray *thread_list_create(void);
 
+/* Puts the threads that have a signal first, and the rest in order of tid. */
+void thread_list_sort(GArray *threads);
+
 /* NULL if the list, which is in a target's order, has no such thread. */
 const struct thread *thread_list_find(const GArray *threads, int tid);
 
@@ -69,7 +72,7 @@ struct target {
     struct run_monitor *monitor; /* NULL unless the target reports its stops and its exit. */
 };
 
-/* A file has only `check` and `destroy`. */
+/* A file has only `check` and `destroy`, and what a caller supplies has `warn` too. */
 struct target_operations {
     /* Fails if the target is no longer there. */
     bool (*check)(struct target *target, enum thread_state *state, struct error *error);

@@ -53,14 +53,3 @@ void thread_read_siginfo(struct thread *thread, const struct arch *arch, struct 
     thread->has_fault_address = described.has_fault_address;
     thread->fault_address = described.fault_address;
 }
-
-static int compare_threads(const void *a, const void *b) {
-    const struct thread *first = a;
-    const struct thread *second = b;
-    int order = !first->signal[0] - !second->signal[0];
-    return order ? order : (first->tid > second->tid) - (first->tid < second->tid);
-}
-
-void thread_list_sort(GArray *threads) {
-    g_array_sort(threads, compare_threads);
-}

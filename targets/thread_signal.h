@@ -10,6 +10,3 @@ void thread_set_signal(struct thread *thread, const struct arch *arch, int numbe
 
 /* Takes the fault address from a siginfo_t, if that is whole and is for the thread's `signal`. */
 void thread_read_siginfo(struct thread *thread, const struct arch *arch, struct cursor *siginfo);
-
-/* Puts the threads that have a signal first, and the rest in order of tid. */
-void thread_list_sort(GArray *threads);

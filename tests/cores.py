@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import struct
 from pathlib import Path
 from typing import Any, Optional
 
@@ -24,6 +25,27 @@ for thread in gdb.selected_inferior().threads():
         frame = frame.older()
 print(json.dumps(stacks))
 """
+NT_PRSTATUS, NT_FILE = 1, 0x46494c45
+HEADER_SIZE = 64
+SEGMENT = struct.Struct("<IIQQQQQQ")  # type, flags, offset, address, -, file size, size, -
+
+
+def segments(data: bytes) -> list[list[int]]:
+    """Of a 64-bit, little-endian ELF file."""
+    (count,) = struct.unpack_from("<H", data, 56)
+    return [list(SEGMENT.unpack_from(data, HEADER_SIZE + i * SEGMENT.size)) for i in range(count)]
+
+
+def notes(data: bytes, wanted: int) -> list[int]:
+    """The offsets of the notes of one type."""
+    _, _, offset, _, _, size, _, _ = segments(data)[0]
+    end = offset + size
+    found: list[int] = []
+    while offset < end:
+        name_size, size, kind = struct.unpack_from("<III", data, offset)
+        found += [offset] * (kind == wanted)
+        offset += 12 + (name_size + 3) // 4 * 4 + (size + 3) // 4 * 4
+    return found
 
 
 def dumping(*command: Word, memory_filter: int = 0x33, limit: Word = "unlimited") -> list[Word]:

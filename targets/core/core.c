@@ -3,7 +3,6 @@
 #include "support/scoped.h"
 #include "targets/core/core_map.h"
 #include "targets/run_monitor.h"
-#include "targets/thread_signal.h"
 
 #include <inttypes.h>
 
@@ -46,6 +45,7 @@ static bool check(struct target *target, enum thread_state *state, struct error 
 static bool append_threads(struct core *core, int tid, const struct walk_options *walk,
                            GArray *threads, struct error *error) {
     struct walk_subject subject = {core->target.arch, core->target.map, &core->map.memory};
+    size_t room = WALK_MAX_TOTAL_FRAMES;
     for (size_t i = 0; i < core->notes.threads->len; i++) {
         const struct core_thread *saved =
             &g_array_index(core->notes.threads, struct core_thread, i);
@@ -55,7 +55,7 @@ static bool append_threads(struct core *core, int tid, const struct walk_options
         if (thread.tid == core->target.pid) /* A core has no other thread's name. */
             g_strlcpy(thread.name, core->target.name, sizeof thread.name);
         if (walk)
-            walk_stack(&subject, walk, &saved->registers, &thread.stack);
+            walk_stack_within(&subject, walk, &saved->registers, &thread.stack, &room);
         g_array_append_val(threads, thread);
     }
     thread_list_sort(threads);
@@ -101,9 +101,9 @@ static void warn(struct target *target, GPtrArray *warnings) {
     char *cut = describe_cut(&core->file);
     if (cut)
         g_ptr_array_add(warnings, cut);
-    for (size_t i = 0; i < core->notes.faults.count; i++)
-        g_ptr_array_add(warnings, g_strdup(core->notes.faults.messages[i]));
-    core_map_warn(&core->map, target->map, warnings);
+    faults_warn(&core->notes.faults, warnings);
+    faults_warn(&core->map.faults, warnings);
+    module_list_warn(core->map.modules, target->map, warnings);
 }
 
 static void destroy(struct target *target) {

@@ -42,16 +42,16 @@ static const struct region *file_at(const GArray *files, uint64_t runtime_addres
 }
 
 /* Makes modules of the sightings from `first` on. */
-static void add_modules(struct core_map *map, const GArray *sightings, size_t first,
+static void add_modules(struct core_map *map, const struct sightings *sightings, size_t first,
                         const GArray *files) {
     const struct loaded_module *program = NULL;
     for (size_t i = 0; i < map->modules->len; i++) {
         if (((const struct loaded_module *)map->modules->pdata[i])->is_program)
             program = map->modules->pdata[i];
     }
-    for (size_t i = first; i < sightings->len; i++) {
-        const struct sighting *sighting = &g_array_index(sightings, struct sighting, i);
-        struct loaded_module *module = loaded_module_create(sighting, &map->file->memory, program);
+    for (size_t i = first; i < sightings->list->len; i++) {
+        struct loaded_module *module =
+            loaded_module_create(sightings_at(sightings, i), &map->file->memory, program);
         const struct region *file = file_at(files, module->header_address);
         module->is_deleted = file && file->is_deleted;
         module->serial = i + 1;
@@ -75,16 +75,18 @@ void core_map_survey(struct core_map *map, const struct core_notes *notes) {
     struct loader loader = {&map->memory, map->file->format, notes->auxv};
     const struct region *file = file_at(notes->files, loader_program_address(&loader));
     g_autofree char *path = file ? g_strdup(file->path) : loader_program_path(&loader);
-    g_autoptr(GArray) sightings = sightings_create(&loader, *path ? path : notes->name);
+    SCOPED_SIGHTINGS sightings;
+    sightings_init(&sightings, &loader, *path ? path : notes->name);
     /* The way to the loader's list may lead through the program's file. */
-    add_modules(map, sightings, 0, notes->files);
-    size_t count = sightings->len;
+    add_modules(map, &sightings, 0, notes->files);
+    size_t count = sightings.list->len;
     if (notes->files->len > 0)
-        sightings_add_mapped_files(sightings, notes->files);
+        sightings_add_mapped_files(&sightings, notes->files);
     else
-        sightings_add_link_maps(sightings, &loader);
-    sightings_add_loader(sightings, &loader);
-    add_modules(map, sightings, count, notes->files);
+        sightings_add_link_maps(&sightings, &loader);
+    sightings_add_loader(&sightings, &loader);
+    add_modules(map, &sightings, count, notes->files);
+    sightings_report(&sightings, &map->faults);
 }
 
 static bool list_regions(struct map_source *source, GArray *regions) {
@@ -128,11 +130,6 @@ static int open_perf_map(struct map_source *source) {
     return file_open_regular(FILE_OUR_ROOT, path);
 }
 
-void core_map_warn(const struct core_map *map, const struct address_map *addresses,
-                   GPtrArray *warnings) {
-    module_list_warn(map->modules, addresses, warnings);
-}
-
 bool core_map_has_faults(const struct core_map *map) {
     for (size_t i = 0; i < map->modules->len; i++) {
         if (((const struct loaded_module *)map->modules->pdata[i])->faults.count > 0)
@@ -157,5 +154,6 @@ void core_map_init(struct core_map *map, struct core_file *file, const char *pat
 
 void core_map_deinit(struct core_map *map) {
     g_ptr_array_unref(map->modules);
+    faults_deinit(&map->faults);
     g_free(map->directory);
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "targets/core/core_notes.h"
-#include "targets/loaded_module.h"
+#include "targets/module_list.h"
 
 struct core_map {
     struct map_source source;
@@ -13,6 +13,7 @@ struct core_map {
     char *directory; /* The core's. */
     int pid;
     GPtrArray *modules;
+    struct faults faults; /* Of the list as a whole. */
 };
 
 void core_map_init(struct core_map *map, struct core_file *file, const char *path,
@@ -25,11 +26,6 @@ void core_map_survey(struct core_map *map, const struct core_notes *notes);
 /* The process's memory: what the core holds, and the read-only parts of modules, which most cores
  * leave out. Returns how many bytes from the start of the range are there. */
 size_t core_map_read(struct core_map *map, uint64_t runtime_address, void *out, size_t size);
-
-/* Appends what went wrong with the files of the program and of the modules that the
- * current request has used. */
-void core_map_warn(const struct core_map *map, const struct address_map *addresses,
-                   GPtrArray *warnings);
 
 /* Whether a search has gone badly, so that another might find more. */
 bool core_map_has_faults(const struct core_map *map);

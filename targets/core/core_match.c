@@ -1,7 +1,10 @@
 #include "targets/core/core_match.h"
 
+#include "targets/module_hunt.h"
+
 enum {
-    MAX_COMPARED_SIZE = 1 << 20, /* Of each segment or section. */
+    PIECE_SIZE = 64 << 10,
+    MAX_COMPARED_SIZE = 1 << 20, /* Of each table of words. */
 };
 
 struct comparison {
@@ -9,7 +12,7 @@ struct comparison {
     const struct elf_image *image;
     uint64_t load_bias;
     bool has_evidence;
-    bool has_seen_code;
+    bool lacks_code;
 };
 
 /* gcore lists only what it saves, but it saves all that was written to. */
@@ -30,13 +33,18 @@ static bool has_same_bytes(struct comparison *comparison, const struct elf_segme
     uint64_t start =
         segment->elf_address + (segment->file_offset == 0 ? comparison->image->header.size : 0);
     struct bytes expected = elf_image_view(comparison->image, start);
-    size_t size = MIN(expected.size, MAX_COMPARED_SIZE);
-    g_autofree uint8_t *actual = g_malloc(size);
-    size = core_file_read_memory(comparison->file, comparison->load_bias + start, actual, size);
-    comparison->has_evidence |= size > 0;
-    comparison->has_seen_code |=
-        (segment->flags & PF_X) && size > 0 && size == MIN(expected.size, MAX_COMPARED_SIZE);
-    return bytes_equal((struct bytes){actual, size}, (struct bytes){expected.data, size});
+    g_autofree uint8_t *actual = g_malloc(PIECE_SIZE);
+    for (size_t done = 0; done < expected.size;) {
+        uint64_t address = comparison->load_bias + start + done;
+        size_t size = core_file_read_memory(comparison->file, address, actual,
+                                            MIN(expected.size - done, PIECE_SIZE));
+        if (memcmp(actual, expected.data + done, size) != 0)
+            return false;
+        comparison->has_evidence |= size > 0;
+        comparison->lacks_code |= size == 0 && (segment->flags & PF_X);
+        done += size ? size : HEADER_PAGE_SIZE - address % HEADER_PAGE_SIZE;
+    }
+    return true;
 }
 
 /* The loader may have added the bias. A word that the core lacks does not differ. */
@@ -70,12 +78,15 @@ static bool has_same_dynamic(struct comparison *comparison, const struct elf_seg
 /* These are all that a static program leaves to go by. Most change when any code changes size. A
  * few may differ in the right file too, where the loader chose among several functions. */
 static bool has_same_code_pointers(struct comparison *comparison) {
-    static const char *const names[] = {".init_array", ".fini_array", ".data.rel.ro", ".opd"};
+    static const struct {
+        const char *name;
+        bool has_choices;
+    } tables[] = {{".init_array"}, {".fini_array"}, {".opd"}, {".data.rel.ro", true}};
     const struct elf_image *image = comparison->image;
     size_t count = 0;
     size_t different_count = 0;
-    for (size_t i = 0; i < G_N_ELEMENTS(names); i++) {
-        const struct elf_section *section = elf_image_section(image, names[i]);
+    for (size_t i = 0; i < G_N_ELEMENTS(tables); i++) {
+        const struct elf_section *section = elf_image_section(image, tables[i].name);
         struct cursor cursor =
             cursor_at(section ? section->bytes : (struct bytes){0}, 0, image->format);
         while (section && cursor_left(&cursor) > 0 && cursor.position < MAX_COMPARED_SIZE) {
@@ -85,7 +96,7 @@ static bool has_same_code_pointers(struct comparison *comparison) {
                 continue;
             count++;
             bool differs = word_differs(comparison, address, value);
-            if (differs && strcmp(names[i], ".opd") == 0) /* Descriptors leave it no choice. */
+            if (differs && !tables[i].has_choices)
                 return false;
             different_count += differs;
         }
@@ -108,34 +119,23 @@ static const char *compare(struct comparison *comparison) {
     return has_same_code_pointers(comparison) ? NULL : bytes_differ;
 }
 
-static bool is_cut_short(const struct elf_image *image) {
-    for (size_t i = 0; i < image->segment_count; i++) {
-        const struct elf_segment *segment = &image->segments[i];
-        if (segment->type == PT_LOAD && segment->file_size > 0 &&
-            !bytes_slice(image->bytes, segment->file_offset, segment->file_size).data)
-            return true;
-    }
-    return false;
-}
-
 struct core_match core_match(struct core_file *file, const struct loaded_module *module,
                              const struct elf_image *image) {
-    struct comparison comparison = {file, image};
-    if (image->machine != file->machine || image->format.word_size != file->format.word_size ||
-        image->format.big_endian != file->format.big_endian)
-        return (struct core_match){"it is for another architecture"};
-    if (image_is_debug_file(image) ||
-        !loader_find_bias(image, module->header_address, &comparison.load_bias))
-        return (struct core_match){"it has no code"};
-    if (is_cut_short(image))
-        return (struct core_match){"it is cut short"};
-    if (module->headers && module->headers->build_id.size > 0)
-        return (struct core_match){bytes_equal(image->build_id, module->headers->build_id)
-                                       ? NULL
-                                       : "its build-id differs from the one in the core"};
-    const char *objection = compare(&comparison);
-    bool may_be_rebuilt =
-        module->is_deleted || image->identity.modified_ns > file->identity.modified_ns;
-    return (struct core_match){objection, !comparison.has_evidence ||
-                                              (may_be_rebuilt && !comparison.has_seen_code)};
+    const char *objection = module_file_objection(image, arch_for_elf(file->machine, file->format));
+    if (objection)
+        return (struct core_match){objection};
+    const struct elf_image *headers = module->headers;
+    if (headers && headers->build_id.size > 0) {
+        bool is_same = bytes_equal(image->build_id, headers->build_id);
+        return (struct core_match){is_same ? NULL : "its build-id differs from the one in the core",
+                                   EVIDENCE_PROOF};
+    }
+    struct comparison comparison = {file, image,
+                                    elf_image_load_bias(image, module->header_address)};
+    objection = compare(&comparison);
+    if (!objection && headers && headers->entry_address != image->entry_address)
+        objection = "its entry point differs from the one in the core";
+    return (struct core_match){objection, !comparison.has_evidence ? EVIDENCE_LAYOUT
+                                          : comparison.lacks_code  ? EVIDENCE_PARTIAL
+                                                                   : EVIDENCE_PROOF};
 }

@@ -8,8 +8,11 @@
 
 struct core_match {
     const char *objection; /* Why it is not that file, or NULL. */
-    /* The core has none of its bytes; or it lacks its code, and the file is the newer. */
-    bool is_unchecked;
+    enum core_evidence {
+        EVIDENCE_LAYOUT,  /* The core has none of its bytes. */
+        EVIDENCE_PARTIAL, /* Another build that differs only within its code would pass too. */
+        EVIDENCE_PROOF,
+    } evidence;
 };
 
 struct core_match core_match(struct core_file *file, const struct loaded_module *module,

@@ -166,14 +166,9 @@ static void read_segment(struct parser *parser, const struct elf_segment *segmen
                    end - segment->file_offset < segment->file_size ? "cut off" : "damaged");
 }
 
-static void region_deinit(void *region) {
-    g_free(((struct region *)region)->path);
-}
-
 void core_notes_init(struct core_notes *notes, struct core_file *file, const struct arch *arch) {
     *notes = (struct core_notes){.threads = g_array_new(false, false, sizeof(struct core_thread)),
-                                 .files = g_array_new(false, false, sizeof(struct region))};
-    g_array_set_clear_func(notes->files, region_deinit);
+                                 .files = region_list_create()};
     struct parser parser = {notes, file, arch};
     for (size_t i = 0; i < file->segments->len; i++) {
         const struct elf_segment *segment = &g_array_index(file->segments, struct elf_segment, i);

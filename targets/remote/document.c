@@ -34,7 +34,9 @@ static void on_chunk(void *context, uint64_t offset, const GString *reply) {
             g_string_append_len(document->text, reply->str + 1, (gssize)reply->len - 1);
     }
     if (document->text->len > MAX_DOCUMENT_SIZE || document->asked_count > MAX_DOCUMENT_CHUNKS)
-        link_fail(&document->stub->link, "sends qXfer:%s without end", document->name);
+        link_fail(&document->stub->link,
+                  "sends qXfer:%s without end, or past the limit of %d MiB or %d packets",
+                  document->name, MAX_DOCUMENT_SIZE >> 20, MAX_DOCUMENT_CHUNKS);
     else if (--document->open_count == 0 && !document->is_over)
         ask_chunks(document, 4 * document->text->len);
 }

@@ -1,10 +1,10 @@
 #include "targets/remote/file_sections.h"
 
-#include <inttypes.h>
+#include "targets/remote/stub_file.h"
 
 enum {
     MAX_SECTIONS = 1024,
-    MAX_FETCHED_SIZE = 128 << 20,
+
     ALIGNMENT = 8,
 };
 
@@ -31,6 +31,7 @@ struct file_sections {
     void (*next_step)(struct file_sections *file); /* For when they have been answered. */
     bool is_asked;
     bool lacked_room;
+    bool is_over_limit;
     bool is_spoiled;
     bool is_whole;
 };
@@ -58,17 +59,15 @@ static void advance(struct file_sections *file) {
     if (file->open_count > 0)
         return;
     file->is_whole = !file->is_spoiled;
-    link_ask(&file->stub->link, NULL, NULL, 0, "vFile:close:%" PRIx64, file->descriptor);
+    stub_file_ask_close(file->stub, file->descriptor);
 }
 
 /* The argument holds the place in `data`, and the size. */
 static void on_part(void *context, uint64_t argument, const GString *reply) {
     struct file_sections *file = context;
-    size_t size = (uint32_t)argument;
-    const char *separator = strchr(reply->str, ';');
-    if (reply->str[0] == 'F' && separator &&
-        reply->str + reply->len - separator == (ssize_t)size + 1)
-        memcpy(file->data->data + (argument >> 32), separator + 1, size);
+    struct bytes part;
+    if (stub_file_parse_bytes(reply, &part) && part.size == (uint32_t)argument)
+        memcpy(file->data->data + (argument >> 32), part.data, part.size);
     else
         file->is_spoiled = true;
     file->open_count--;
@@ -78,17 +77,18 @@ static void on_part(void *context, uint64_t argument, const GString *reply) {
 /* Returns where in `data` the bytes will be, or 0 if they are too many. */
 static uint32_t ask_range(struct file_sections *file, uint64_t file_offset, uint64_t size) {
     size_t place = file->data->len;
-    file->lacked_room |= size > *file->room;
-    if (size > *file->room || place + size > MAX_FETCHED_SIZE)
+    bool is_too_large = size > MAX_FILE_SECTIONS_SIZE - place;
+    file->is_over_limit |= is_too_large;
+    file->lacked_room |= !is_too_large && size > *file->room;
+    if (is_too_large || size > *file->room)
         return 0;
     *file->room -= size;
     g_byte_array_set_size(file->data, place + size + -size % ALIGNMENT);
     memset(file->data->data + place + size, 0, -size % ALIGNMENT);
     for (size_t done = 0; done < size; done += file->stub->chunk_size) {
         size_t count = MIN(file->stub->chunk_size, size - done);
-        link_ask(&file->stub->link, on_part, file, (uint64_t)(place + done) << 32 | count,
-                 "vFile:pread:%" PRIx64 ",%zx,%" PRIx64, file->descriptor, count,
-                 file_offset + done);
+        stub_file_ask_read(file->stub, file->descriptor, file_offset + done, count, on_part, file,
+                           (uint64_t)(place + done) << 32 | count);
         file->open_count++;
     }
     return (uint32_t)place;
@@ -125,9 +125,8 @@ static void ask_symbols(struct file_sections *file) {
 static void on_opened(void *context, uint64_t argument, const GString *reply) {
     (void)argument;
     struct file_sections *file = context;
-    if (reply->str[0] != 'F' || !g_ascii_isxdigit(reply->str[1]))
+    if (!stub_file_parse_number(reply, &file->descriptor))
         return;
-    file->descriptor = g_ascii_strtoull(reply->str + 1, NULL, 16);
     ask_range(file, 0, file->headers->bytes.size);
     file->is_spoiled = file->open_count == 0 || !ask_range(file, HEADER(file, e_shoff),
                                                            file->section_count * file->header_size);
@@ -141,12 +140,11 @@ struct file_sections *file_sections_ask(struct stub *stub, const char *path,
     *file = (struct file_sections){stub, headers, room, .data = g_byte_array_new()};
     file->section_count = HEADER(file, e_shnum);
     file->header_size = headers->format.word_size == 8 ? sizeof(Elf64_Shdr) : sizeof(Elf32_Shdr);
-    g_autofree char *name = bytes_to_hex((struct bytes){(const uint8_t *)path, strlen(path)});
     file->is_asked = path[0] == '/' && strlen(path) < stub->chunk_size && file->section_count > 0 &&
                      file->section_count <= MAX_SECTIONS &&
                      HEADER(file, e_shentsize) == file->header_size;
     if (file->is_asked)
-        link_ask(&stub->link, on_opened, file, 0, "vFile:open:%s,0,0", name);
+        stub_file_ask_open(stub, path, on_opened, file);
     return file;
 }
 
@@ -157,6 +155,10 @@ void file_sections_destroy(struct file_sections *sections) {
 
 bool file_sections_fell_short(const struct file_sections *sections) {
     return sections->is_asked && (!sections->is_whole || sections->lacked_room);
+}
+
+bool file_sections_are_over_limit(const struct file_sections *sections) {
+    return sections->is_over_limit;
 }
 
 /* What was fetched goes behind the image, and the headers are made to point there. */

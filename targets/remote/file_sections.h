@@ -6,6 +6,10 @@
 #include "modules/elf/elf_image.h"
 #include "targets/remote/stub.h"
 
+enum {
+    MAX_FILE_SECTIONS_SIZE = 128 << 20 /* For each module. */
+};
+
 struct file_sections;
 
 /* Queues the reading, which takes up to five flights. `headers` is the module's first page in
@@ -17,6 +21,9 @@ void file_sections_destroy(struct file_sections *sections);
 
 /* After the flush: whether another try might get more. */
 bool file_sections_fell_short(const struct file_sections *sections);
+
+/* After the flush: whether some were left for being past MAX_FILE_SECTIONS_SIZE. */
+bool file_sections_are_over_limit(const struct file_sections *sections);
 
 /* After the flush. Takes over `image`, and returns it with the sections, if they could be had. */
 struct elf_image *file_sections_graft(const struct file_sections *sections,

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 enum {
-    MAX_PAGES = (1 << 30) / REMOTE_PAGE_SIZE,
+    MAX_SIZE = 1 << 30,
+    MAX_PAGES = MAX_SIZE / REMOTE_PAGE_SIZE,
     MAX_SHORT_REPLIES = 16, /* For each page. */
 };
 
@@ -12,8 +13,13 @@ struct page {
     struct stub *stub;
     size_t filled_size;
     unsigned short_count;
-    uint8_t data[REMOTE_PAGE_SIZE];
+    uint8_t *data; /* NULL until the stub gives some. */
 };
+
+static void page_destroy(void *page) {
+    g_free(((struct page *)page)->data);
+    g_free(page);
+}
 
 static bool read_whole(struct reader *reader, uint64_t address, void *out, size_t size) {
     return page_cache_read(CONTAINER_OF(reader, struct page_cache, reader), address, out, size) ==
@@ -22,7 +28,7 @@ static bool read_whole(struct reader *reader, uint64_t address, void *out, size_
 
 void page_cache_init(struct page_cache *cache, struct stub *stub) {
     *cache = (struct page_cache){
-        {read_whole}, stub, g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL)};
+        {read_whole}, stub, g_hash_table_new_full(g_int64_hash, g_int64_equal, page_destroy, NULL)};
 }
 
 void page_cache_deinit(struct page_cache *cache) {
@@ -68,6 +74,8 @@ static void on_part(void *context, uint64_t argument, const GString *reply) {
     size_t size = argument & UINT16_MAX;
     if (is_refusal(reply, page->stub->dialect, size))
         return;
+    if (!page->data)
+        page->data = g_malloc(REMOTE_PAGE_SIZE);
     size_t count = decode(reply, page->stub->dialect, page->data + offset, size);
     if (count == SIZE_MAX) {
         link_fail(&page->stub->link,
@@ -85,12 +93,15 @@ void page_cache_ask(struct page_cache *cache, uint64_t runtime_address, uint64_t
         return;
     uint64_t last = runtime_address + MIN(size - 1, UINT64_MAX - runtime_address);
     size_t step = MIN(cache->stub->chunk_size, REMOTE_PAGE_SIZE);
-    for (uint64_t number = runtime_address / REMOTE_PAGE_SIZE;
-         number <= last / REMOTE_PAGE_SIZE && g_hash_table_size(cache->pages) < MAX_PAGES;
+    for (uint64_t number = runtime_address / REMOTE_PAGE_SIZE; number <= last / REMOTE_PAGE_SIZE;
          number++) {
         uint64_t start = number * REMOTE_PAGE_SIZE;
         if (g_hash_table_contains(cache->pages, &start))
             continue;
+        if (g_hash_table_size(cache->pages) == MAX_PAGES) {
+            cache->has_overflowed = true;
+            return;
+        }
         struct page *page = g_new(struct page, 1);
         *page = (struct page){start, cache->stub};
         g_hash_table_add(cache->pages, page);
@@ -125,4 +136,13 @@ size_t page_cache_read(struct page_cache *cache, uint64_t runtime_address, void 
     page_cache_ask(cache, runtime_address, size);
     link_flush(&cache->stub->link);
     return page_cache_peek(cache, runtime_address, out, size, &is_unasked);
+}
+
+void page_cache_warn(struct page_cache *cache, GPtrArray *warnings) {
+    if (cache->has_overflowed)
+        g_ptr_array_add(
+            warnings, g_strdup_printf(
+                          "some memory was not fetched: it is over the limit of %d GiB in one stop",
+                          MAX_SIZE >> 30));
+    cache->has_overflowed = false;
 }

@@ -13,6 +13,7 @@ struct page_cache {
     struct reader reader; /* Fetches what it lacks, at the cost of a flight. */
     struct stub *stub;
     GHashTable *pages;
+    bool has_overflowed;
 };
 
 void page_cache_init(struct page_cache *cache, struct stub *stub);
@@ -31,3 +32,6 @@ size_t page_cache_peek(const struct page_cache *cache, uint64_t runtime_address,
 
 /* Asks, flushes and peeks. */
 size_t page_cache_read(struct page_cache *cache, uint64_t runtime_address, void *out, size_t size);
+
+/* Appends a message, from g_malloc, if the limit has left pages unasked since the last call. */
+void page_cache_warn(struct page_cache *cache, GPtrArray *warnings);

@@ -140,6 +140,13 @@ static void detach(struct target *target) {
     run_control_detach(control_of(target));
 }
 
+static void warn(struct target *target, GPtrArray *warnings) {
+    struct remote *remote = (struct remote *)target;
+    faults_warn(&remote->map.faults, warnings);
+    module_list_warn(remote->map.modules, target->map, warnings);
+    page_cache_warn(&remote->memory, warnings);
+}
+
 static void destroy(struct target *target) {
     struct remote *remote = (struct remote *)target;
     run_control_deinit(&remote->control);
@@ -180,7 +187,16 @@ static bool meet(struct remote *remote, int pid, struct error *error) {
 struct target *remote_target_create(const struct remote_options *remote_options,
                                     const struct target_options *options, struct error *error) {
     static const struct target_operations operations = {
-        check, list_threads, capture, read_memory, pause_remote, resume_remote, destroy, detach};
+        .check = check,
+        .list_threads = list_threads,
+        .capture = capture,
+        .read = read_memory,
+        .pause = pause_remote,
+        .resume = resume_remote,
+        .destroy = destroy,
+        .detach = detach,
+        .warn = warn,
+    };
     struct remote *remote = g_new(struct remote, 1);
     *remote = (struct remote){.target.operations = &operations,
                               .roster.stub = &remote->stub,

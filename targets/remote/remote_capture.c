@@ -5,8 +5,6 @@ enum {
     GROWTH = 8,
     MAX_READ_AHEAD = 2 << 20,
     MAX_ROUNDS = 256,
-    MAX_FRAMES =
-        2 * WALK_MAX_FRAMES, /* In all, as a stub could give every thread one vast stack. */
 };
 
 struct attempt {
@@ -89,17 +87,18 @@ static bool read_stack(struct reader *reader, uint64_t address, void *out, size_
     return count == size;
 }
 
-static void walk(struct attempt *attempt, struct walk_options options, size_t *room) {
+static void walk(struct attempt *attempt, const struct walk_options *options, size_t *room) {
     const struct target *target = attempt->map->target;
     struct walk_subject subject = {target->arch, target->map, &attempt->reader};
     attempt->reader.has_missed = false;
-    options.max_frames = MIN(options.max_frames, *room);
+
     struct stack *stack = &attempt->thread->stack;
-    walk_stack(&subject, &options, &attempt->registers, stack);
+    walk_stack_within(&subject, options, &attempt->registers, stack, room);
     attempt->is_pending = attempt->reader.has_missed;
-    if (attempt->is_pending)
+    if (attempt->is_pending) {
+        *room += stack->count;
         stack_deinit(stack);
-    *room -= MIN(*room, stack->count);
+    }
 }
 
 /* Returns whether any walk needs another round. */
@@ -112,12 +111,12 @@ static bool run_round(struct remote_map *map, const struct walk_options *options
             want_modules(&attempts[i]);
     }
     remote_map_seek(map);
-    size_t room = MAX_FRAMES;
+    size_t room = WALK_MAX_TOTAL_FRAMES;
     for (size_t i = 0; i < count; i++)
         room -= MIN(room, attempts[i].thread->stack.count);
     for (size_t i = 0; i < count; i++) {
         if (attempts[i].is_pending)
-            walk(&attempts[i], *options, &room);
+            walk(&attempts[i], options, &room);
     }
     /* Only now, since a page that is asked for but not yet there reads as unmapped. */
     bool needs_more = false;

@@ -38,6 +38,7 @@ static struct loaded_module *read_module(struct remote_map *map, const struct si
         module->serial = old->serial;
         if (old->handle && elf_image_is_intact(module_handle_image(old->handle)))
             module->handle = g_steal_pointer(&old->handle);
+        faults_add_all(&module->faults, &old->faults);
         module->was_sought = module->handle != NULL;
     } else {
         module->serial = ++map->last_serial;
@@ -45,15 +46,14 @@ static struct loaded_module *read_module(struct remote_map *map, const struct si
     return module;
 }
 
-static void read_modules(struct remote_map *map, const GArray *sightings) {
-    for (size_t i = 0; i < sightings->len; i++)
-        page_cache_ask(map->control->memory,
-                       g_array_index(sightings, struct sighting, i).header_address,
+static void read_modules(struct remote_map *map, const struct sightings *sightings) {
+    for (size_t i = 0; i < sightings->list->len; i++)
+        page_cache_ask(map->control->memory, sightings_at(sightings, i)->header_address,
                        REMOTE_PAGE_SIZE);
     GPtrArray *modules = module_list_create();
     const struct loaded_module *program = NULL;
-    for (size_t i = 0; i < sightings->len; i++) {
-        const struct sighting *sighting = &g_array_index(sightings, struct sighting, i);
+    for (size_t i = 0; i < sightings->list->len; i++) {
+        const struct sighting *sighting = sightings_at(sightings, i);
         struct loaded_module *module = read_module(map, sighting, program);
         if (module)
             g_ptr_array_add(modules, module);
@@ -63,12 +63,13 @@ static void read_modules(struct remote_map *map, const GArray *sightings) {
     module_list_sort(modules);
     g_ptr_array_unref(map->modules);
     map->modules = modules;
+    sightings_report(sightings, &map->faults);
 }
 
 /* The loader has no DT_DEBUG through which to find its list, when it is itself the program. */
-static bool may_run_loader(const struct remote_map *map, const GArray *sightings) {
-    for (size_t i = 0; i < sightings->len; i++) {
-        if (g_array_index(sightings, struct sighting, i).role == ROLE_LIBRARY)
+static bool may_run_loader(const struct remote_map *map, const struct sightings *sightings) {
+    for (size_t i = 0; i < sightings->list->len; i++) {
+        if (sightings_at(sightings, i)->role == ROLE_LIBRARY)
             return false;
     }
     for (size_t i = 0; i < map->modules->len; i++) {
@@ -80,8 +81,8 @@ static bool may_run_loader(const struct remote_map *map, const GArray *sightings
     return false;
 }
 
-static void add_mapped_files(struct remote_map *map, GArray *sightings) {
-    map->mapped = maps_file_read(map->control->stub);
+static void add_mapped_files(struct remote_map *map, struct sightings *sightings) {
+    map->mapped = maps_file_read(map->control->stub, &map->faults);
     sightings_add_mapped_files(sightings, map->mapped);
 }
 
@@ -90,21 +91,24 @@ void remote_map_update(struct remote_map *map) {
         return;
     map->listed_run = map->control->run_count;
     g_clear_pointer(&map->mapped, g_array_unref);
-    g_autoptr(GArray) sightings = survey_list_modules(&map->survey);
+    faults_deinit(&map->faults);
+    SCOPED_SIGHTINGS sightings;
+    survey_list_modules(&map->survey, &sightings);
     /* Going by the last stop's program lets the modules from the maps file keep their images. */
-    if (may_run_loader(map, sightings))
-        add_mapped_files(map, sightings);
-    read_modules(map, sightings);
-    if (may_run_loader(map, sightings))
+    if (may_run_loader(map, &sightings))
+        add_mapped_files(map, &sightings);
+    read_modules(map, &sightings);
+    if (may_run_loader(map, &sightings))
         remote_map_widen(map);
 }
 
 bool remote_map_widen(struct remote_map *map) {
     if (map->mapped)
         return false;
-    g_autoptr(GArray) sightings = survey_list_modules(&map->survey);
-    add_mapped_files(map, sightings);
-    read_modules(map, sightings);
+    SCOPED_SIGHTINGS sightings;
+    survey_list_modules(&map->survey, &sightings);
+    add_mapped_files(map, &sightings);
+    read_modules(map, &sightings);
     return map->mapped->len > 0;
 }
 
@@ -137,16 +141,9 @@ static bool list_regions(struct map_source *source, GArray *regions) {
     return true;
 }
 
-/* Only the list can tell, and it costs nothing until the process has run. */
-static bool still_has(struct map_source *source, const struct region *region) {
-    (void)source;
-    (void)region;
-    return false;
-}
-
 static struct module_handle *find_module(struct map_source *source, const struct region *region,
                                          struct faults *faults) {
-    (void)faults;
+
     struct remote_map *map = map_of(source);
     struct loaded_module *module = module_list_owner(map->modules, region);
     if (!module)
@@ -158,6 +155,7 @@ static struct module_handle *find_module(struct map_source *source, const struct
             remote_map_seek(map);
         run_control_release(map->control, &ignored);
     }
+    faults_add_all(faults, &module->faults);
     return module->handle ? module_handle_share(module->handle) : NULL;
 }
 
@@ -176,10 +174,12 @@ static bool read_memory(struct reader *reader, uint64_t address, void *out, size
     return run_control_release(map->control, &ignored) && ok;
 }
 
+/* It has no `still_has`: only the list can tell, and that costs nothing until the process has run.
+ */
 void remote_map_init(struct remote_map *map, struct target *target, struct run_control *control,
                      struct module_cache *cache) {
     *map = (struct remote_map){
-        .source = {list_regions, still_has, .find_module = find_module, .memory = &map->memory},
+        .source = {list_regions, .find_module = find_module, .memory = &map->memory},
         .memory = {read_memory},
         .target = target,
         .control = control,
@@ -192,5 +192,6 @@ void remote_map_init(struct remote_map *map, struct target *target, struct run_c
 void remote_map_deinit(struct remote_map *map) {
     g_ptr_array_unref(map->modules);
     g_clear_pointer(&map->mapped, g_array_unref);
+    faults_deinit(&map->faults);
     survey_deinit(&map->survey);
 }

@@ -14,8 +14,9 @@ struct remote_map {
     struct run_control *control;
     struct module_cache *cache;
     struct survey survey;
-    GPtrArray *modules; /* In order of address. */
-    GArray *mapped;     /* The regions of the maps file. NULL unless it was read in this stop. */
+    GPtrArray *modules;   /* In order of address. */
+    GArray *mapped;       /* The regions of the maps file. NULL unless it was read in this stop. */
+    struct faults faults; /* Of the list as a whole, in this stop. */
     uint64_t last_serial;
     uint64_t surveyed_run; /* The control's `run_count` when the survey was made, */
     uint64_t listed_run;   /* and when the modules were listed. */

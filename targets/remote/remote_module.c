@@ -1,11 +1,8 @@
 #include "targets/remote/remote_module.h"
 
 #include "modules/elf/memory_image.h"
+#include "targets/module_hunt.h"
 #include "targets/remote/file_sections.h"
-
-enum {
-    MAX_COPIES_SIZE = 1 << 30 /* For each target. */
-};
 
 struct seeker {
     struct reader reader;
@@ -18,19 +15,34 @@ struct seeker {
 
 /* A stub could give any bytes for a build-id, so its copies serve only its own address. Stripping
  * keeps the build-id, but changes the ELF header. */
-static char *copy_name(const struct seeker *seeker, const struct loaded_module *module) {
+static char *copy_name(const struct seeker *seeker, const struct loaded_module *module,
+                       bool lacks_sections) {
     struct bytes page = module->headers->bytes;
     g_autofree char *digest = g_compute_checksum_for_data(G_CHECKSUM_SHA256, page.data, page.size);
-    return g_strdup_printf("%s at %zu:%s from %s", digest, strlen(module->path), module->path,
-                           seeker->memory->stub->link.address);
+    return g_strdup_printf("%s%s at %zu:%s from %s", digest, lacks_sections ? " in part" : "",
+                           strlen(module->path), module->path, seeker->memory->stub->link.address);
 }
 
 static bool accept_build(struct module_hunt *hunt, const struct elf_image *image, int root,
                          const char *path) {
     (void)root;
     (void)path;
-    return bytes_equal(image->build_id, hunt->module->headers->build_id) &&
-           !image_is_debug_file(image);
+    const struct elf_image *headers = hunt->module->headers;
+    return bytes_equal(image->build_id, headers->build_id) &&
+           !module_file_objection(image, arch_for_elf(headers->machine, headers->format));
+}
+
+static void note_lost_sections(struct loaded_module *module) {
+    faults_add(&module->faults,
+               "the symbols or tables of %s were not fetched: they are over the limit of %d MiB",
+               module->path, MAX_FILE_SECTIONS_SIZE >> 20);
+}
+
+static bool find_copy(const struct seeker *seeker, struct loaded_module *module,
+                      bool lacks_sections) {
+    g_autofree char *name = copy_name(seeker, module, lacks_sections);
+    module->handle = module_cache_find_named(seeker->cache, name, seeker->search);
+    return module->handle != NULL;
 }
 
 static void look_here(const struct seeker *seeker, struct loaded_module *module) {
@@ -39,18 +51,15 @@ static void look_here(const struct seeker *seeker, struct loaded_module *module)
         return;
     module_hunt_try_usual_places(
         &(struct module_hunt){module, seeker->cache, search, accept_build});
-    g_autofree char *copy = copy_name(seeker, module);
-    if (!module->handle)
-        module->handle = module_cache_find_named(seeker->cache, copy, search);
+    if (!module->handle && !find_copy(seeker, module, false) && find_copy(seeker, module, true))
+        note_lost_sections(module);
 }
 
 /* False if the module is too large to copy. */
-static bool ask_segments(struct seeker *seeker, const struct loaded_module *module) {
+static bool ask_segments(struct seeker *seeker, struct loaded_module *module) {
     const struct elf_image *headers = module->headers;
-    uint64_t size = memory_image_size(headers);
-    if (size > seeker->room)
+    if (!module_list_take_room(&seeker->room, module, memory_image_size(headers)))
         return false;
-    seeker->room -= size;
     for (size_t i = 0; i < headers->segment_count; i++) {
         const struct elf_segment *segment = &headers->segments[i];
         if (memory_image_needs(module->headers, segment))
@@ -73,16 +82,6 @@ static struct file_sections *ask_sections(struct seeker *seeker,
     return file_sections_ask(stub, path, module->headers, &seeker->room);
 }
 
-static uint64_t room_beside(const GPtrArray *modules) {
-    uint64_t room = MAX_COPIES_SIZE;
-    for (size_t i = 0; i < modules->len; i++) {
-        const struct loaded_module *module = modules->pdata[i];
-        if (module->handle)
-            room -= MIN(room, elf_image_heap_size(module_handle_image(module->handle)));
-    }
-    return room;
-}
-
 static bool read_noting_holes(struct reader *reader, uint64_t address, void *out, size_t size) {
     struct seeker *seeker = CONTAINER_OF(reader, struct seeker, reader);
     bool is_whole = page_cache_read(seeker->memory, address, out, size) == size;
@@ -99,8 +98,11 @@ static void assemble(struct seeker *seeker, struct loaded_module *module,
     image = image ? file_sections_graft(sections, image) : NULL;
     if (!image)
         return;
+    bool lacks_sections = file_sections_are_over_limit(sections);
+    if (lacks_sections)
+        note_lost_sections(module);
     /* A copy with holes must not hide a whole one that could be made later. */
-    g_autofree char *name = copy_name(seeker, module);
+    g_autofree char *name = copy_name(seeker, module, lacks_sections);
     module->handle = seeker->has_holes
                          ? module_cache_add(seeker->cache, image, seeker->search)
                          : module_cache_add_named(seeker->cache, name, image, seeker->search);
@@ -108,13 +110,15 @@ static void assemble(struct seeker *seeker, struct loaded_module *module,
 
 void remote_modules_seek(GPtrArray *modules, struct page_cache *memory, struct module_cache *cache,
                          const struct file_search *search) {
-    struct seeker seeker = {{read_noting_holes}, memory, cache, search, room_beside(modules)};
+    struct seeker seeker = {
+        {read_noting_holes}, memory, cache, search, module_list_copy_room(modules)};
     g_autofree struct file_sections **sections = g_new0(struct file_sections *, modules->len);
     for (size_t i = 0; i < modules->len; i++) {
         struct loaded_module *module = modules->pdata[i];
         if (!module->is_wanted || module->was_sought)
             continue;
         module->was_sought = true;
+        faults_deinit(&module->faults);
         look_here(&seeker, module);
         if (!module->handle && ask_segments(&seeker, module))
             sections[i] = ask_sections(&seeker, module);

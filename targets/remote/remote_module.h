@@ -2,7 +2,7 @@
  * copy that was fetched earlier, or else a new copy. */
 #pragma once
 
-#include "targets/loaded_module.h"
+#include "targets/module_list.h"
 #include "targets/remote/page_cache.h"
 
 /* Seeks those of `modules` that are wanted, and have not been sought. All that must be fetched

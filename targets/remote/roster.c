@@ -17,7 +17,7 @@ static void add(struct roster *roster, const char *id, const char *name) {
     struct thread thread = {packet_thread_id(id, &pid)};
     g_strlcpy(thread.name, name, sizeof thread.name);
     if (roster->threads->len == MAX_THREADS)
-        link_fail(&roster->stub->link, "lists more than %d threads", MAX_THREADS);
+        link_fail(&roster->stub->link, "lists more than the limit of %d threads", MAX_THREADS);
     else if (thread.tid && pid == roster->stub->pid)
         g_array_append_val(roster->threads, thread);
 }
@@ -78,15 +78,11 @@ static void on_stop_info(void *context, uint64_t argument, const GString *reply)
                    (uint8_t *)thread->name);
 }
 
-static int compare_tids(const void *a, const void *b) {
-    return ((const struct thread *)a)->tid - ((const struct thread *)b)->tid;
-}
-
 void roster_read(struct roster *roster) {
     struct stub *stub = roster->stub;
     if (roster->document.is_whole)
         document_parse(&roster->document, on_thread, roster);
-    g_array_sort(roster->threads, compare_tids);
+    thread_list_sort(roster->threads);
     for (size_t i = 0; i < roster->threads->len && stub->is_lldb; i++) {
         struct thread *thread = &g_array_index(roster->threads, struct thread, i);
         link_ask(&stub->link, on_stop_info, thread, 0, "qThreadStopInfo%x", thread->tid);

@@ -66,7 +66,7 @@ static void on_library(void *sightings, const char *name, const char **attribute
                       attribute_bytes(attributes, "name"), ROLE_LIBRARY);
 }
 
-GArray *survey_list_modules(struct survey *survey) {
+void survey_list_modules(struct survey *survey, struct sightings *sightings) {
     struct loader loader = loader_of(survey, survey->description.arch);
     GString *path = survey->program_path.text;
     if (path->len == 0) {
@@ -75,11 +75,10 @@ GArray *survey_list_modules(struct survey *survey) {
     }
     if (g_str_has_suffix(path->str, DELETED_MARK))
         g_string_truncate(path, strlen(path->str) - strlen(DELETED_MARK));
-    GArray *sightings = sightings_create(&loader, path->str);
+    sightings_init(sightings, &loader, path->str);
     if (survey->libraries.is_whole)
         document_parse(&survey->libraries, on_library, sightings);
     else
         sightings_add_link_maps(sightings, &loader);
     sightings_add_loader(sightings, &loader);
-    return sightings;
 }

@@ -23,6 +23,6 @@ void survey_ask(struct survey *survey, bool is_new_program);
 /* After the flush for a new program: sets `description`. */
 bool survey_describe(struct survey *survey, struct error *error);
 
-/* After the flush: an array of struct sighting. It costs more flights only if the
- * stub does not list the libraries or name the program. */
-GArray *survey_list_modules(struct survey *survey);
+/* After the flush: initializes `sightings`. It costs more flights only if the stub does not list
+ * the libraries or name the program. */
+void survey_list_modules(struct survey *survey, struct sightings *sightings);

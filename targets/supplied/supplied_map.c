@@ -3,8 +3,7 @@
 #include "targets/supplied/supplied_module.h"
 
 enum {
-    MAX_COPIES_SIZE = 8 << 20, /* In base64, this leaves room in a message for a stack. */
-    MAX_MODULE_SPAN = 1 << 30,
+    MAX_MODULE_SPAN = 1 << 30
 };
 
 static struct supplied_map *map_of(struct map_source *source) {
@@ -148,7 +147,7 @@ void supplied_map_fill(struct supplied_map *map, const GArray *pieces, const GAr
     g_autoptr(GPtrArray) earlier = map->modules;
     map->modules = module_list_create();
     g_array_set_size(map->other_code, 0);
-    map->room = MAX_COPIES_SIZE;
+    map->room = MAX_SUPPLIED_COPIES_SIZE;
     g_autoptr(GArray) sorted = g_array_new(false, false, sizeof(struct supplied_module));
     g_array_sort(g_array_append_vals(sorted, modules->data, modules->len), compare_bases);
     add_modules(map, earlier, (struct supplied_module *)sorted->data, sorted->len);

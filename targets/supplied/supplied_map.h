@@ -1,9 +1,13 @@
 /* The address map's source for memory and modules that a caller has given. */
 #pragma once
 
-#include "targets/loaded_module.h"
+#include "targets/module_list.h"
 #include "targets/supplied/supplied_memory.h"
 #include "unwind/arch/arch.h"
+
+enum {
+    MAX_SUPPLIED_COPIES_SIZE = 8 << 20 /* In base64, this leaves room in a message for a stack. */
+};
 
 struct supplied_module {
     const char *path; /* Or NULL. */

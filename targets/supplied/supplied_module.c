@@ -1,6 +1,7 @@
 #include "targets/supplied/supplied_module.h"
 
 #include "modules/elf/memory_image.h"
+#include "targets/module_hunt.h"
 
 struct seeker {
     struct module_hunt hunt;
@@ -19,17 +20,30 @@ static bool has_other_build_id(const struct seeker *seeker, const struct elf_ima
     return image->build_id_address && given.data && !bytes_equal(given, image->build_id);
 }
 
+/* With no build-id in memory, they are all that there is to go by. */
+static bool has_other_headers(const struct elf_image *headers, const struct elf_image *image) {
+    return headers && headers->build_id.size == 0 &&
+           (headers->entry_address != image->entry_address ||
+            headers->segment_count != image->segment_count ||
+            memcmp(headers->segments, image->segments,
+                   image->segment_count * sizeof *image->segments) != 0);
+}
+
 static const char *objection_to(struct seeker *seeker, const struct elf_image *image) {
-    uint64_t base = seeker->hunt.module->header_address;
-    if (arch_for_elf(image->machine, image->format) != seeker->map->arch)
-        return "it is for another architecture";
-    if (image_is_debug_file(image) || !loader_find_bias(image, base, &seeker->load_bias))
-        return "it has no code";
-    if (image->type == ET_EXEC && base == 0)
-        seeker->load_bias = 0;
-    if (image->type == ET_EXEC && seeker->load_bias != 0)
+    const struct loaded_module *module = seeker->hunt.module;
+    const char *objection = module_file_objection(image, seeker->map->arch);
+    if (objection)
+        return objection;
+    bool is_fixed = image->type == ET_EXEC;
+    seeker->load_bias = is_fixed && module->header_address == 0
+                            ? 0
+                            : elf_image_load_bias(image, module->header_address);
+    if (is_fixed && seeker->load_bias != 0)
         return "it cannot be loaded at that base";
-    return has_other_build_id(seeker, image) ? "its build-id differs from the one in memory" : NULL;
+    if (has_other_build_id(seeker, image))
+        return "its build-id differs from the one in memory";
+    return has_other_headers(module->headers, image) ? "its headers differ from those in memory"
+                                                     : NULL;
 }
 
 static bool accept(struct module_hunt *hunt, const struct elf_image *image, int root,
@@ -45,13 +59,10 @@ static void seek_file(struct supplied_map *map, struct loaded_module *module) {
     struct seeker seeker = {{module, map->cache, &map->source.search, accept}, map};
     module_hunt_try_usual_places(&seeker.hunt);
     if (module->handle) {
-        const struct elf_image *image = module_handle_image(module->handle);
-        uint64_t unmoved;
-        loader_find_bias(image, 0, &unmoved);
         module->load_bias = seeker.load_bias;
-        module->header_address = seeker.load_bias - unmoved;
-        elf_image_destroy(module->headers);
-        module->headers = image_copy_headers(image);
+        module->header_address =
+            seeker.load_bias - elf_image_load_bias(module_handle_image(module->handle), 0);
+        loaded_module_copy_headers(module);
     } else if (seeker.objection) {
         faults_add(&module->faults, "%s was not used: %s", module->path, seeker.objection);
     } else if (strchr(module->path, '/')) { /* Debuggers have several names for the vDSO. */
@@ -73,7 +84,6 @@ bool supplied_module_require(struct supplied_map *map, const struct loaded_modul
     return true;
 }
 
-/* The headers alone still give frames a module and an offset, and lead to a debug file. */
 static void do_without_file(struct supplied_map *map, struct loaded_module *module) {
     map->reader.has_missed = false;
     uint64_t size = module->headers ? memory_image_size(module->headers) : 0;
@@ -85,13 +95,14 @@ static void do_without_file(struct supplied_map *map, struct loaded_module *modu
     struct elf_image *image =
         is_whole ? memory_image_create(&map->reader, module->header_address, 0, &ignored) : NULL;
     map->room -= is_whole ? size : 0;
-    if (!image) {
+    if (!is_whole && size > map->room)
+        faults_add(&module->faults,
+                   "%s was not copied from memory: the copies would be over the limit of %d MiB",
+                   module->path, MAX_SUPPLIED_COPIES_SIZE >> 20);
+    else if (!image)
         faults_add(&module->faults, "%s could not be copied from memory, so frames may be missing",
                    module->path);
-        image = image_copy_headers(module->headers);
-    }
-    if (image)
-        module->handle = module_cache_add(map->cache, image, &map->source.search);
+    loaded_module_adopt(module, image, map->cache, &map->source.search);
 }
 
 struct loaded_module *supplied_module_create(struct supplied_map *map,

@@ -7,29 +7,12 @@ import struct
 from pathlib import Path
 
 import pytest
-from cores import dump_core, dumping, gcore, kernel_core
-from harness import STACKD, RpcError, functions, oldest_first, run
+from cores import (HEADER_SIZE, NT_FILE, NT_PRSTATUS, SEGMENT, dump_core, dumping, gcore,
+                   kernel_core, notes, segments)
+from harness import STACKD, RpcError, compile_program, functions, oldest_first, run
+from naming import NO_BUILD_ID
 
 CRASH = ["store", "obey", "relay", "victim"]
-NT_PRSTATUS, NT_FILE = 1, 0x46494c45
-HEADER_SIZE = 64
-SEGMENT = struct.Struct("<IIQQQQQQ")  # type, flags, offset, address, -, file size, size, -
-
-
-def segments(data):
-    (count,) = struct.unpack_from("<H", data, 56)
-    return [list(SEGMENT.unpack_from(data, HEADER_SIZE + i * SEGMENT.size)) for i in range(count)]
-
-
-def notes(data, wanted):
-    """The offsets of the notes of one type."""
-    _, _, offset, _, _, size, _, _ = segments(data)[0]
-    end, found = offset + size, []
-    while offset < end:
-        name_size, size, kind = struct.unpack_from("<III", data, offset)
-        found += [offset] * (kind == wanted)
-        offset += 12 + (name_size + 3) // 4 * 4 + (size + 3) // 4 * 4
-    return found
 
 
 def patch(path, offset, data):
@@ -66,7 +49,7 @@ def installed(build, start, directory):
 
 
 @pytest.mark.parametrize("flags, cause", [((), "its build-id differs"),
-                                          (("-Wl,--build-id=none",), "its bytes differ")])
+                                          ((NO_BUILD_ID,), "its bytes differ")])
 def test_another_build_is_named_and_not_used(build, installed, flags, cause):
     program, folder = installed(*flags)
     core = kernel_core(program, "store")
@@ -85,12 +68,41 @@ def test_another_build_is_named_and_not_used(build, installed, flags, cause):
     assert stacks["threads"][1:] == whole["threads"][1:]
 
 
-def test_a_newer_file_that_cannot_be_fully_checked_is_named(installed):
-    program, folder = installed("-Wl,--build-id=none")
+@pytest.mark.parametrize("when", ["before the crash", "after it"])
+def test_a_rebuild_that_the_core_cannot_rule_out_is_not_used(build, installed, directory, when):
+    """It differs only where the core holds nothing of it."""
+    program, folder = installed(NO_BUILD_ID)
+    path = folder / "doomed"
+    data = path.read_bytes()
+    kept = Path(shutil.copy(path, directory / "kept"))
+    if when == "before the crash":
+        path.unlink()
+        path.write_bytes(data)
     core = kernel_core(program, "store")
-    os.utime(folder / "doomed", (0, core.stat().st_mtime + 1))
-    (warning,) = dump_core(core)["warnings"]
-    assert warning.startswith(f"{folder}/doomed was used, but the core has too little of it")
+    path.write_bytes(data.replace(b"store\0", b"wrong\0"))
+    age = -1 if when == "before the crash" else 1
+    os.utime(path, (0, core.stat().st_mtime + age))
+    os.utime(kept, (0, core.stat().st_mtime + 1))
+    for arguments in [], ["--executable", path], ["--sysroot", "/"]:
+        stacks = dump_core(core, *arguments)
+        assert "was not used: it has been written since it was loaded" in stacks["warnings"][0]
+        assert functions(stacks["threads"][0])[0] is None
+    stacks = dump_core(core, "--executable", kept)
+    assert functions(stacks["threads"][0])[:4] == CRASH
+    (warning,) = stacks["warnings"]
+    assert warning.startswith(f"{kept} was used, but the core has too little of it")
+
+
+def test_all_the_code_that_a_core_holds_is_compared(start, directory):
+    (directory / "bulk.s").write_text('.section .note.GNU-stack\n.text\n.space 2 << 20\n'
+                                      '.ascii "far end"\n')
+    path = compile_program("doomed.c", directory / "doomed", NO_BUILD_ID, directory / "bulk.s")
+    program = start(*dumping(path, memory_filter=0x3f), cwd=directory).wait_until_blocked()
+    core = kernel_core(program, "store")
+    os.utime(path, (0, core.stat().st_mtime + 1))
+    assert "warnings" not in dump_core(core)
+    path.write_bytes(path.read_bytes().replace(b"far end", b"changed"))
+    assert "was not used: its bytes differ" in dump_core(core)["warnings"][0]
 
 
 def test_a_wrong_executable_is_named_and_the_right_one_used(build, core):

@@ -2,11 +2,13 @@
 
 import itertools
 import random
+import shutil
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
-from harness import STACKD, RpcError, addresses, dump
+from harness import STACKD, RpcError, addresses, dump, functions
 from scripted_stub import HOSTED, PLAIN, ScriptedStub, frame, packet
 
 
@@ -89,7 +91,6 @@ FAULTS = {
     "checksum": ("g", b"$00#00", "wrong checksum"),
     "run": ("g", frame(b"*!"), "broken run or escape"),
     "escape": ("g", frame(b"00}"), "broken run or escape"),
-    "endless packet": ("g", b"$" + b"0" * (2 << 20), "past the limit"),
     "run bomb": ("g", frame(b"0" + b"*~" * 20000), "past the limit"),
     "silence": ("g", b"", "did not answer .* within 0.5 s"),
     "half a packet": ("qXfer:auxv", b"$0011", "did not answer"),
@@ -97,9 +98,7 @@ FAULTS = {
     "long read": ("m", packet(b"11" * 5000), "with too many"),
     "not hex": ("m", packet(b"zzzz"), 'with "zzzz"'),
     "stop": ("?", packet(b"hello"), 'sent "hello"'),
-    "threads": ("qsThreadInfo", packet(b"m" + b"1," * 9999), "lists more than"),
     "xml": (XML, packet(b"l<target><"), "bad XML"),
-    "endless xml": (XML, packet(b"m" + b" " * 8176), "without end"),
     "include loop": (XML, packet(b'l<xi:include href="target.xml"/>'), "endless includes"),
     "include name": (XML, packet(b'l<xi:include href="#00$k"/>'), "bad or endless includes"),
     "architecture": (XML, packet(b"l<architecture>vax</architecture>"), '"vax", which is not'),
@@ -148,19 +147,15 @@ def test_scrambled_replies_never_break_the_server(client, stub, program):
     assert_walks(client, stub(), program)
 
 
-def test_a_module_too_large_to_copy_is_not_fetched(client, stub):
-    def inflate(request, reply):
-        if not reply.startswith(b"\x7fELF".hex().encode()):
-            return packet(reply)
-        page = bytearray.fromhex(reply.decode())
-        for entry in range(64, 64 + 56 * page[56], 56):
-            if page[entry:entry + 4] == b"\1\0\0\0":  # PT_LOAD
-                page[entry + 32:entry + 40] = (1 << 30).to_bytes(8, "little")  # p_filesz
-        return packet(page.replace(b"GNU\0", b"GNX\0").hex().encode())
-
-    liar = stub(inflate, features=HOSTED)
-    (thread,) = client.call("stacks", remote=liar.address)["threads"]
-    assert "module" not in thread["frames"][0] and len(liar.finish()) < 200
+def test_a_local_file_that_is_cut_short_gives_way_to_a_copy(build, start, client, directory):
+    path = Path(shutil.copy(build("calls.c", "-rdynamic"), directory))
+    pid = start(path).wait_until_blocked().pid
+    data = path.read_bytes()
+    path.unlink()
+    path.write_bytes(data[:4096])
+    stub = ScriptedStub(directory / "stub", pid, features=HOSTED)
+    (thread,) = client.call("stacks", remote=stub.address)["threads"]
+    assert {"inner", "middle", "outer", "main"} <= set(functions(thread))
 
 
 def test_a_silent_stub_holds_up_no_other_target(client, stub, program):

@@ -4,11 +4,13 @@ import base64
 import os
 import random
 import shutil
+from pathlib import Path
 
 import pytest
 from cross import VARIANTS
 from frontend import feed, memory_of, modules_in_maps, piece
 from harness import PROGRAMS, RpcError, addresses, functions, wait_until
+from naming import NO_BUILD_ID
 from wiping import wipe, wipe_with_libraries
 
 WORD_SIZES = pytest.mark.parametrize("bits", ["-m64", "-m32"])
@@ -193,6 +195,19 @@ def test_a_file_is_looked_for_afresh_and_another_build_is_not_used(stop, start, 
     (directory / "kept").mkdir()
     shutil.copy(build("calls.c"), directory / "kept" / path.name)
     assert thread.is_live(thread.ask(debugDirs=[str(directory / "kept")]))
+
+
+def test_without_a_build_id_the_headers_tell_another_build(stop, start, build, directory):
+    path = Path(shutil.copy(build("calls.c", NO_BUILD_ID), directory))
+    thread = stop(start(path).wait_until_blocked().pid)
+    base = int(thread.request["modules"][0]["base"], 16)
+    thread.memory.append(piece(base, thread.read(base, 4096)))
+    thread.check()
+    path.unlink()
+    shutil.copy(build("calls.c", NO_BUILD_ID, "-O0"), path)
+    answer = thread.feed()[-1]
+    assert addresses(answer) == addresses(thread.live)
+    assert "its headers differ" in answer["warnings"][0]
 
 
 def test_walk_options_and_the_source_map_apply(calls):
