@@ -70,6 +70,7 @@ bool run_symbolize(struct method_call *call, struct error *error) {
         append_symbolized(call, &frames[i], names[i]);
     }
     g_string_append(call->out, "]}");
+    insert_warnings(call, call->out->len - 1);
     return true;
 }
 

@@ -41,6 +41,10 @@ struct method {
 
 const struct method *method_find(const char *name, struct error *error);
 
+/* Puts what the target says may be missing into the result, after the member that ends at
+ * `position`. Some of it is known only once the addresses have been named. */
+void insert_warnings(const struct method_call *call, size_t position);
+
 /* methods.c */
 method_body run_discover;
 /* server_methods.c */

@@ -7,8 +7,7 @@ enum {
     TYPICAL_FRAME_SIZE = 256
 };
 
-/* Some are known only once the frames have been named. */
-static void insert_warnings(const struct method_call *call, size_t position) {
+void insert_warnings(const struct method_call *call, size_t position) {
     g_autoptr(GPtrArray) warnings = g_ptr_array_new_with_free_func(g_free);
     if (call->target->operations->warn)
         call->target->operations->warn(call->target, warnings);
@@ -73,11 +72,13 @@ static bool append_stacks(struct method_call *call, int tid, struct error *error
     if (ok) {
         labels_prepare(call->labels, view_name_level(&view));
         reserve_room(call, threads, &view);
-        if (tid == 0)
+        if (tid == 0) {
             append_process(call, threads, &view);
-        else
+        } else {
             json_append_thread(call->out, &g_array_index(threads, struct thread, 0),
                                call->target->arch, &view, call->labels);
+            insert_warnings(call, call->out->len - 1);
+        }
     }
     view_deinit(&view);
     return ok;

@@ -154,14 +154,17 @@ def test_a_map_that_the_cache_has_no_room_for_is_used_but_not_kept(jit, serve):
 
 
 @pytest.mark.parametrize("limit", ["size", "lines"])
-def test_a_map_past_a_limit_gives_no_name_that_may_be_outdated(jit, limit):
+def test_a_map_past_a_limit_gives_no_name_that_may_be_outdated(jit, client, limit):
     jit.write("{:x} 8 first\n" + "1 0 a\n" * 8_000_000 * (limit == "lines"))
     if limit == "size":
         os.truncate(jit.map_file, (1 << 30) + 1)
     jit.write("\n{:x} 8 recompiled\n", "ab")
-    assert jit.view.stacks()["warnings"] == [
-        "the perf map is not used: it is over the limit of "
-        + ("1 GiB" if limit == "size" else "8000000 names")]
+    stacks = jit.view.stacks()
+    assert stacks["warnings"] == ["the perf map is not used: it is over the limit of "
+                                  + ("1 GiB" if limit == "size" else "8000000 names")]
+    for method, more in [("frames", {"tid": stacks["pid"]}),
+                         ("symbolize", {"addresses": [jit.address]})]:
+        assert client.call(method, target=jit.view.target, **more)["warnings"] == stacks["warnings"]
     assert jit.name() is None
     jit.write("{:x} 8 fresh\n")
     assert jit.name() == "fresh" and "warnings" not in jit.view.stacks()

@@ -113,6 +113,20 @@ def test_a_linker_name_past_its_limit_stays_mangled(directory, client):
     assert [functions(answer) for answer in answers] == [["x" * 8185 + "()"], [names[1]]]
 
 
+def test_a_copy_from_a_live_process(directory, start, client):
+    """The file is no ELF file, so only the process's memory has the module."""
+    (directory / "blank").write_bytes(bytes(4096))
+    program = start("/usr/bin/python3", "-uc", f"""import ctypes, mmap, os
+page = mmap.mmap(os.open("{directory}/blank", os.O_RDONLY), 0, mmap.MAP_PRIVATE, 7)
+page.write({first_page(GIB + 1)})
+print(ctypes.addressof(ctypes.c_char.from_buffer(page)))
+input()""", ready=None)
+    address = int(program.read_line())
+    answer = client.call("symbolize", target=client.attach(program.pid), addresses=[address])
+    assert answer["warnings"] \
+        == [f"{directory}/blank was not copied from memory: it is over the limit of 1 GiB"]
+
+
 def test_copies_from_supplied_memory(client):
     answer = client.call("unwind", arch="x86_64", registers={"pc": 0x10800, "sp": 0x1000},
                          modules=[{"base": 0x10000}], memory=[piece(0x10000, first_page(9 * MIB))])
