@@ -95,7 +95,10 @@ def test_a_request_that_has_read_the_map_many_times_still_sees_a_swap(
     assert set(visits) <= TRUE_VISITS
 
 
-def test_a_first_look_at_a_dlopen_loop_names_the_right_library(host, libraries, client):
+@pytest.mark.parametrize("writes", [False, True], ids=["by a stop", "by a perf event"])
+def test_a_first_look_at_a_dlopen_loop_names_the_right_library(host, libraries, client, writes):
+    if writes:
+        host.ask("write")
     host.ask(f"cycle {libraries['in_first']} {libraries['in_other']}")
     visits = []
 

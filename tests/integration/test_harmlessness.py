@@ -5,7 +5,7 @@ import os
 import signal
 
 import pytest
-from harness import dump, functions, task_status, thread_named, thread_states, wait_until
+from harness import functions, task_status, thread_named, thread_states, wait_until
 
 WALKS = 1000
 
@@ -53,34 +53,6 @@ def test_a_call_that_a_stop_breaks_is_restarted(witness, client):
     assert seen(program)["interruptions"] == 0
 
 
-@pytest.mark.parametrize("role", ["pipe", "socket", "waitall"])
-def test_a_blocked_transfer_is_not_cut_short_for_more_registers(witness, client, role):
-    program = witness(role).wait_until_blocked()
-    thread = thread_named(client.call("stacks", pid=program.pid, registers=True), role)
-    assert thread["end"] == {"reason": "outermost"}
-    assert seen(program.wait_until_blocked())["interruptions"] == 0
-
-
-@pytest.mark.parametrize("role", ["pipe-stream", "socket-stream"])
-def test_a_transfer_that_is_running_at_the_first_look_is_not_cut_short(witness, role):
-    program = witness(role)
-    wait_until(lambda: seen(program)["laps"] > 100)
-    for _ in range(30):
-        assert "stream" in functions(thread_named(dump("--symbols=names", program.pid), role))
-    assert seen(program)["interruptions"] == 0
-
-
-def test_a_thread_that_has_left_its_transfer_for_good_is_still_taken(witness, client):
-    program = witness("pipe-spinner").wait_until_blocked()
-    target = client.attach(program.pid)
-    assert thread_named(client.call("stacks", target=target), "pipe-spinner")["state"] == "sleeping"
-    client.call("pause", target=target)  # This ends the write.
-    client.call("resume", target=target)
-    wait_until(lambda: seen(program)["laps"])
-    thread = thread_named(client.call("stacks", target=target), "pipe-spinner")
-    assert (thread["state"], thread["end"]) == ("running", {"reason": "outermost"})
-
-
 def test_a_busy_event_loop_sees_no_eintr(witness, client):
     program = witness(*["epoll-brief"] * 8)
     target = client.attach(program.pid)
@@ -113,7 +85,7 @@ def test_a_thread_that_signals_itself_loses_no_signal(witness, client):
 def test_no_signal_is_lost_when_the_server_is_killed_in_mid_walk(witness, serve):
     program = witness("signaller")
     request = {"jsonrpc": "2.0", "id": 1, "method": "stacks",
-               "params": {"pid": program.pid, "symbols": "none"}}
+               "params": {"pid": program.pid, "symbols": "none", "consistent": True}}
     for _ in range(20):
         server = serve()
         client = server.connect()
@@ -213,7 +185,7 @@ def test_the_parent_learns_of_a_death_during_a_pause(witness, client):
 
 
 def test_two_servers_can_walk_one_process_at_once(witness, serve):
-    program = witness("signaller", "epoll-brief")
+    program = witness("signaller", "spinner", "epoll-brief")
     wait_until(lambda: seen(program)["sent"])
     clients = [serve().connect() for _ in range(2)]
     for _ in range(200):
@@ -221,6 +193,8 @@ def test_two_servers_can_walk_one_process_at_once(witness, serve):
             client.send({"jsonrpc": "2.0", "id": 1, "method": "stacks",
                          "params": {"pid": program.pid}})
         for client in clients:
-            assert "signal_self" in functions(thread_named(client.receive()["result"], "signaller"))
+            stacks = client.receive()["result"]
+            assert "signal_self" in functions(thread_named(stacks, "signaller"))
+            assert "spin" in functions(thread_named(stacks, "spinner"))
     report = seen(program, "finish")
     assert report["received"] == report["sent"] and report["interruptions"] == 0

@@ -2,12 +2,14 @@
  *
  *   visit PATH        load it, print its address, wait inside it for one more line, and unload it
  *   exec PATH         become that program
+ *   write             make one large write
  *   crowd PATH        make the map slow to read, and park many threads in that library
  *   cycle PATH PATH   visit the two in turn for ever, through `first_way` and `second_way`
  *   spawn PATH PATH   the same, on a new thread */
 #include "common.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 static void *entry;
@@ -74,6 +76,12 @@ static void crowd(const char *path) {
     puts("crowded");
 }
 
+/* After this, the thread is one that is better not stopped. */
+static void write_much(void) {
+    static char block[1 << 20];
+    printf("wrote %zd\n", write(open("/dev/null", O_WRONLY), block, sizeof block));
+}
+
 int main(void) {
     puts("ready");
     for (char *rest; (rest = next_command());) {
@@ -84,6 +92,8 @@ int main(void) {
             visit_library(rest, await_line);
             puts("unloaded");
         }
+        if (strcmp(command, "write") == 0)
+            write_much();
         if (strcmp(command, "crowd") == 0)
             crowd(rest);
         if (strcmp(command, "cycle") == 0)

@@ -4,12 +4,14 @@
 #include "common.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <sys/uio.h>
 
-static atomic_long interruptions, timeouts, sent, received, laps;
+static atomic_long interruptions, timeouts, sent, received, laps, drained;
 static atomic_int is_finishing;
 
 static void *wait_for_events(void *timeout) {
@@ -80,8 +82,8 @@ static void *fill_pipe_then_spin(void *unused) {
 
 static void *drain(void *end) {
     char part[1 << 16];
-    while (read(*(int *)end, part, sizeof part) > 0)
-        continue;
+    for (ssize_t size; (size = read(*(int *)end, part, sizeof part)) > 0;)
+        drained += size;
     return NULL;
 }
 
@@ -98,6 +100,57 @@ static void *stream(void *is_socket) {
             continue;
     }
     return NULL;
+}
+
+static NOINLINE void compute(void) {
+    for (volatile int i = 0; i < 3000000; i++)
+        continue;
+}
+
+/* Its first write comes at once, and each later one after much other work. */
+static void *write_seldom(void *unused) {
+    int ends[2];
+    if (pipe(ends))
+        abort();
+    start_thread_named("drain", drain, ends);
+    for (; forever; laps++) {
+        interruptions += write(ends[1], block, 1 << 17) != 1 << 17;
+        compute();
+    }
+    return unused;
+}
+
+static NOINLINE void spin_below(long pages) {
+    volatile char page[4096];
+    for (size_t i = 0; i < sizeof page; i++)
+        page[i] = 1;
+    if (pages > 0)
+        spin_below(pages - 1);
+    else
+        spin(NULL);
+    NO_TAIL_CALL();
+}
+
+static void *write_then_spin(void *pages) {
+    if (write(open("/dev/null", O_WRONLY), block, sizeof block) > 0)
+        spin_below((long)pages);
+    return NULL;
+}
+
+/* Nothing in its past says that it makes large writes. This one is of a gigabyte. */
+static void *write_result(void *unused) {
+    struct iovec parts[1024];
+    for (size_t i = 0; i < 1024; i++)
+        parts[i] = (struct iovec){block, sizeof block};
+    int ends[2];
+    if (pipe(ends))
+        abort();
+    start_thread_named("drain", drain, ends);
+    for (int i = 0; i < 50; i++)
+        compute();
+    interruptions += writev(ends[1], parts, 1024) != 1 << 30;
+    sleep_forever();
+    return unused;
 }
 
 int main(int count, char **arguments) {
@@ -118,6 +171,10 @@ int main(int count, char **arguments) {
         {"pipe-spinner", fill_pipe_then_spin},
         {"pipe-stream", stream},
         {"socket-stream", stream, (void *)1L},
+        {"seldom", write_seldom},
+        {"wrote", write_then_spin, (void *)2L},
+        {"wrote-deep", write_then_spin, (void *)40L},
+        {"result", write_result},
     };
     signal(SIGRTMIN, on_signal);
     pthread_t signaller = 0;
@@ -135,8 +192,8 @@ int main(int count, char **arguments) {
             pthread_join(signaller, NULL);
         }
         printf("{\"interruptions\": %ld, \"timeouts\": %ld, \"sent\": %ld, \"received\": %ld, "
-               "\"laps\": %ld}\n",
-               interruptions, timeouts, sent, received, laps);
+               "\"laps\": %ld, \"drained\": %ld}\n",
+               interruptions, timeouts, sent, received, laps, drained);
     }
     return 0;
 }

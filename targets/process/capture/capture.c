@@ -4,13 +4,14 @@
 #include "targets/process/waits/waits.h"
 
 enum {
-    BATCH_SIZE =
-        64, /* Threads whose stacks are copied at once; they stay in the processor's cache. */
-    MAX_ROUNDS = 16,
+    /* Threads whose stacks are copied at once; they stay in the processor's cache. */
+    BATCH_SIZE = 64,
+    MAX_EXECS = 16,
     CONSISTENT_ROUNDS = 4,
     PROMPT_PASSES = 4,
     STEADY_LISTINGS = 3,
-    /* The delay doubles: another tracer that has a thread may itself be waiting for a processor. */
+    REST_DIVISOR = 32,
+    MAX_REST_US = 1000,
     FIRST_DELAY_US = 500,
     MAX_DELAY_US = 32000,
 };
@@ -135,36 +136,47 @@ static bool is_complete(const struct capture *capture) {
            !any_shot(capture->shots, capture->count, true);
 }
 
-/* Each thread at an instant of its own. */
-static void take_separately(struct capture *capture) {
-    for (int round = 0; round < MAX_ROUNDS && !is_complete(capture); round++) {
-        if (round > 1)
-            g_usleep(MIN(FIRST_DELAY_US << (round - 2), MAX_DELAY_US));
-        for (size_t first = 0; first < capture->count; first += BATCH_SIZE) {
-            struct shot *batch = capture->shots + first;
-            size_t count = MIN(BATCH_SIZE, capture->count - first);
-            for (int pass = 0; any_shot(batch, count, false); pass++) {
-                /* A thread seen running is stopped soon, before it is deep in some wait. */
-                if (pass >= PROMPT_PASSES && any_shot(capture->shots, capture->count, true))
-                    break;
-                if (pass >= PROMPT_PASSES) /* The thread that we wait for may need our processor. */
-                    g_usleep(1);
-                shots_glimpse(batch, count);
-                capture->glimpse_count++;
-                shots_walk(batch, count);
-                arena_reset(&capture->shoot.copies);
-            }
+static void glimpse_in_batches(struct capture *capture, int passes) {
+    for (size_t first = 0; first < capture->count; first += BATCH_SIZE) {
+        struct shot *batch = capture->shots + first;
+        size_t count = MIN(BATCH_SIZE, capture->count - first);
+        for (int pass = 0; pass < passes && any_shot(batch, count, false); pass++) {
+            shots_glimpse(batch, count);
+            capture->glimpse_count++;
+            shots_walk(batch, count);
+            arena_reset(&capture->shoot.copies);
         }
-        if (is_complete(capture))
-            return;
-        shots_stop(capture->shots, capture->count, NULL, NULL);
-        address_map_expire(capture->shoot.process->target.map);
-        shots_walk(capture->shots, capture->count);
     }
-    for (size_t i = 0; i < capture->count; i++) {
-        if (capture->shots[i].state == SHOT_WANTED)
-            shot_give_up(&capture->shots[i], "the thread could be neither read nor stopped");
+}
+
+/* The delay doubles: another tracer that has a thread may itself be waiting for a processor. */
+static void delay_after_failures(const struct capture *capture) {
+    unsigned tries = 0;
+    for (const struct shot *shot = capture->shots; shot < capture->shots + capture->count; shot++) {
+        if (shot->state == SHOT_WANTED)
+            tries = MAX(tries, shot->stop_tries);
     }
+    if (tries > 1)
+        g_usleep(MIN(FIRST_DELAY_US << (tries - 2), MAX_DELAY_US));
+}
+
+/* Each thread at an instant of its own. The guard's patience and a shot's tries both run out. */
+static void take_separately(struct capture *capture) {
+    int64_t start = g_get_monotonic_time();
+    glimpse_in_batches(capture, PROMPT_PASSES);
+    while (!is_complete(capture)) {
+        /* A thread that is to be stopped is stopped soon, before it is deep in some wait. */
+        if (any_shot(capture->shots, capture->count, true)) {
+            shots_stop(capture->shots, capture->count, NULL, NULL);
+            address_map_expire(capture->shoot.process->target.map);
+            shots_walk(capture->shots, capture->count);
+            delay_after_failures(capture);
+        } else { /* The threads that we wait for may need our processor. */
+            g_usleep(1 + MIN((g_get_monotonic_time() - start) / REST_DIVISOR, MAX_REST_US));
+        }
+        glimpse_in_batches(capture, 1);
+    }
+    shots_end_snapshots(capture->shots, capture->count);
 }
 
 static void glimpse_the_rest(void *argument) {
@@ -188,7 +200,7 @@ static bool take_together(struct capture *capture) {
             if (shot->state == SHOT_GONE || shot->thread->message)
                 continue;
             shot->state = SHOT_WANTED;
-            shot->needs_stop |= shot->is_from_stop || shot->has_run;
+            shot->needs_stop |= shot->source == FROM_STOP || shot->has_run;
         }
     }
     return false;
@@ -253,7 +265,7 @@ bool process_capture(struct process *process, const struct capture_request *requ
     }
     /* An exec ends every thread but one, and gives that one another id. */
     for (int round = 0; ok && request->tid == 0 && !has_live_thread(&capture) &&
-                        round < MAX_ROUNDS && process_map_choose_thread(&process->map);
+                        round < MAX_EXECS && process_map_choose_thread(&process->map);
          round++) {
         process->steady_listings = 0;
         ok = take_all(&capture, threads, error);

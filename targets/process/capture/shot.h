@@ -1,4 +1,4 @@
-/* One request's attempts at the stack of one thread, and the two ways to take it. For capture.c. */
+/* One request's attempts at the stack of one thread, and the three ways to take it. */
 #pragma once
 
 #include "targets/process/capture/capture.h"
@@ -14,15 +14,23 @@ struct shot {
         SHOT_DONE,
         SHOT_GONE,
     } state;
+    enum {
+        FROM_PROBE,
+        FROM_STOP,
+        FROM_SNAPSHOT,
+    } source; /* Of the registers. */
     bool needs_stop;
     bool is_live; /* Walk while the thread is still, since a copy would not do. */
     bool has_run; /* It was seen to run just now, so any call that it is in has only just begun. */
-    bool is_walked; /* `thread` has a whole walk, though a stop may give a better one. */
-    bool is_from_stop;
+    bool is_walked;  /* `thread` has a whole walk, though a stop may give a better one. */
     bool doubts_map; /* It has run since a walk that rested on what was loaded. */
     unsigned looks;
     unsigned refusals;
-    int64_t guarded_since;
+    unsigned stop_tries;
+    unsigned snapshot_tries;
+    struct guard_wait guard_wait;
+    struct perf_snapshot *snapshot; /* The one that is awaited, if any, */
+    int64_t earlier_reads;          /* and the process's count of reads before it. */
     struct registers registers;
     struct stack_window window;
 };
@@ -34,6 +42,7 @@ struct shoot {
     const struct capture_request *request;
     struct arena copies;
     uint8_t *live_buffer;
+    size_t snapshot_count; /* Of those that are awaited. */
 };
 
 /* Each of these takes any shots, and acts on those that it suits. */
@@ -51,5 +60,27 @@ void shots_walk(struct shot *shots, size_t count);
 /* Gives a `wait` to each thread whose stack was taken in a system call. */
 void shots_note_calls(struct shot *shots, size_t count);
 
+/* Before the shots are freed. */
+void shots_end_snapshots(struct shot *shots, size_t count);
+
+/* The rest are for the files of the three ways. */
+
 /* Ends a shot with whatever it has. */
 void shot_give_up(struct shot *shot, const char *message);
+
+/* For a thread that runs. True if it has been taken without a stop, or may yet be if this is called
+ * again. */
+bool shot_try_snapshot(struct shot *shot);
+
+/* False if the shot has had to be given up. */
+bool shot_take_registers(struct shot *shot, const struct tracee *tracee);
+
+/* Sets the window to the top of the stack, ready to be filled. */
+void shot_prepare_copy(struct shot *shot, size_t size);
+
+/* The first walks the window as it is. The second reads the thread, which must be still. */
+void shot_walk(struct shot *shot);
+void shot_walk_live(struct shot *shot);
+
+/* Whether the walk went as it would have if one of its libraries had gone. */
+bool shot_has_lost_its_way(const struct shot *shot);

@@ -5,18 +5,25 @@
 
 enum {
     MEMORY_US = 1000000,
-    /* A thread that runs for this long without blocking has gone on to other work. The clock would
-     * not do, as it may be waiting for a processor in the middle of its write. */
-    PATIENCE_TICKS = 2,
-    SUSPECT_WAIT_US = 250000,
-    STREAMER_WAIT_US = 2000000,
     MIN_SLEEPS = 16,
     MAX_DESCRIPTORS = 128,
+    /* These are of the thread's time on a processor. The clock would not do, as the thread may be
+     * waiting for one in the middle of its write. */
+    SHORT_STRETCH_US = 250,  /* A write that has woken fills the buffer again sooner than this. */
+    LONG_STRETCH_US = 20000, /* A thread that computes between writes is likely caught in one. */
+    BRISK_WAIT_US = 4000, /* For a thread whose small calls block too briefly for it to be read. */
+    SLOW_WAIT_US = 15000, /* Its user time is shown in steps of 10 ms. */
 };
 
-static uint64_t ticks_of(const struct probe *probe) {
-    return probe->stat.user_ticks + probe->stat.kernel_ticks;
-}
+struct patience {
+    int64_t stretch_us;
+    int64_t wait_us;
+    enum guard_advice at_last;
+};
+
+static const struct patience with_any_thread = {SHORT_STRETCH_US, 1000000, GUARD_STOP};
+static const struct patience with_suspect = {LONG_STRETCH_US, 250000, GUARD_STOP};
+static const struct patience with_streamer = {LONG_STRETCH_US, 2000000, GUARD_LEAVE};
 
 void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe) {
     guard->is_unfinished = probe->stop_effect == STOP_CUTS_TRANSFER;
@@ -25,23 +32,16 @@ void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe
     guard->seen_until = g_get_monotonic_time() + MEMORY_US;
     guard->judged_until = guard->seen_until;
     guard->is_suspect = true;
-    guard->ticks = ticks_of(probe);
+    guard->has_ever_transferred = true;
+}
+
+/* The kernel counts a stop as a sleep. */
+void transfer_guard_note_stop(struct transfer_guard *guard) {
+    guard->stretch.sleeps++;
 }
 
 bool transfer_guard_has_seen(const struct transfer_guard *guard) {
     return g_get_monotonic_time() < guard->seen_until;
-}
-
-static uint64_t field(const GString *text, const char *name) {
-    return strtoull(procfs_status_field(text->str, name), NULL, 10);
-}
-
-static struct thread_activity read_activity(const struct probe *probe) {
-    g_autoptr(GString) status = probe_read(probe, "status");
-    g_autoptr(GString) io = probe_read(probe, "io");
-    return (struct thread_activity){probe->stat.user_ticks, probe->stat.kernel_ticks,
-                                    field(status, "voluntary_ctxt_switches"), field(io, "syscw"),
-                                    field(io, "wchar")};
 }
 
 static bool has_blocking_socket(const struct probe *probe) {
@@ -56,53 +56,95 @@ static bool has_blocking_socket(const struct probe *probe) {
     return false;
 }
 
-/* The kernel counts the bytes of a `write` once it has returned, and never those of a `send`. */
-static bool has_large_writes(struct thread_activity before, struct thread_activity now) {
-    return now.written_bytes - before.written_bytes > (now.writes - before.writes) * PIPE_BUF;
+static uint64_t calls_between(const struct thread_activity *before,
+                              const struct thread_activity *now) {
+    return now->reads - before->reads + now->writes - before->writes;
 }
 
-/* Any thread that often blocks could be waited for, but then none would be seen at work. */
-static bool suggests_transfers(const struct probe *probe, struct thread_activity before,
-                               struct thread_activity now) {
-    uint64_t user_ticks = now.user_ticks - before.user_ticks;
-    uint64_t kernel_ticks = now.kernel_ticks - before.kernel_ticks;
-    uint64_t sleeps = now.sleeps - before.sleeps;
-    return sleeps >= MAX(MIN_SLEEPS, user_ticks + kernel_ticks) &&
-           (has_large_writes(before, now) || kernel_ticks >= user_ticks ||
-            has_blocking_socket(probe));
+/* By what the thread has done since it was last judged. */
+static void judge(struct transfer_guard *guard, const struct probe *probe,
+                  const struct thread_activity *now) {
+    const struct thread_activity *before = &guard->judged;
+    uint64_t user_ticks = now->user_ticks - before->user_ticks;
+    uint64_t kernel_ticks = now->kernel_ticks - before->kernel_ticks;
+    uint64_t sleeps = now->sleeps - before->sleeps;
+    bool blocks_often = sleeps >= MAX(MIN_SLEEPS, user_ticks + kernel_ticks);
+    bool has_unknown_calls = kernel_ticks >= user_ticks && sleeps > 2 * calls_between(before, now);
+    guard->has_large_writes =
+        now->written_bytes - before->written_bytes > (now->writes - before->writes) * PIPE_BUF;
+    guard->has_ever_transferred |= guard->has_large_writes;
+    guard->is_suspect =
+        guard->is_unfinished || (blocks_often && (guard->has_large_writes || has_unknown_calls ||
+                                                  has_blocking_socket(probe)));
+    guard->judged = *now;
+    guard->judged_until = g_get_monotonic_time() + MEMORY_US;
 }
 
-static bool keeps_blocking(struct transfer_guard *guard, const struct probe *probe) {
-    if (ticks_of(probe) < guard->ticks + PATIENCE_TICKS)
+/* How long the thread has surely run without blocking. `time` is from before the activity. */
+static int64_t extend(struct stretch *stretch, const struct thread_activity *now, int64_t time) {
+    if (now->sleeps != stretch->sleeps || now->run_us < stretch->first_run_us)
+        *stretch = (struct stretch){now->sleeps, now->run_us};
+    if (!now->is_on_processor || now->turns != stretch->turn)
+        stretch->turn_seen_at = 0;
+    int64_t in_turn_us = stretch->turn_seen_at ? time - stretch->turn_seen_at : 0;
+    if (now->is_on_processor && !stretch->turn_seen_at)
+        stretch->turn_seen_at = g_get_monotonic_time();
+    stretch->turn = now->turns;
+    return MAX(now->run_us - stretch->first_run_us, in_turn_us);
+}
+
+/* A write can take milliseconds to fill a large buffer. When a call ends in a thread that makes
+ * transfers, the next may well be one; that risk is taken only if it does little else. */
+static bool has_left_kernel(const struct transfer_guard *guard, const struct thread_activity *first,
+                            const struct thread_activity *now, int64_t stretch_us) {
+    bool has_ended_call = calls_between(first, now) > 0;
+    if (now->user_ticks != first->user_ticks)
         return true;
-    uint64_t earlier_sleeps = guard->judged.sleeps;
-    guard->judged = read_activity(probe);
-    guard->ticks = ticks_of(probe);
-    return guard->judged.sleeps != earlier_sleeps;
+    if (guard->has_ever_transferred)
+        return has_ended_call && stretch_us >= LONG_STRETCH_US;
+    return has_ended_call || stretch_us >= LONG_STRETCH_US ||
+           now->kernel_ticks == guard->cleared_kernel_ticks;
+}
+
+static const struct patience *patience_for(const struct transfer_guard *guard) {
+    if (!guard->is_suspect)
+        return &with_any_thread;
+    return guard->is_unfinished || guard->has_large_writes ? &with_streamer : &with_suspect;
 }
 
 enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,
-                                        int64_t *start) {
-    int64_t now = g_get_monotonic_time();
-    if (now >= guard->judged_until) {
-        struct thread_activity activity = read_activity(probe);
-        guard->is_suspect =
-            guard->is_unfinished || suggests_transfers(probe, guard->judged, activity);
-        guard->has_large_writes = has_large_writes(guard->judged, activity);
-        guard->judged = activity;
-        guard->judged_until = now + MEMORY_US;
-    }
-    if (!guard->is_suspect)
+                                        struct guard_wait *wait) {
+    int64_t time = g_get_monotonic_time();
+    struct thread_activity now = thread_activity_read(probe);
+    if (time >= guard->judged_until)
+        judge(guard, probe, &now);
+    if (!wait->start)
+        *wait = (struct guard_wait){time, now};
+    bool has_ended_call = calls_between(&wait->first, &now) > 0;
+    guard->is_suspect |= now.sleeps - wait->first.sleeps >= MIN_SLEEPS && !has_ended_call;
+    const struct patience *patience = patience_for(guard);
+    int64_t stretch_us = extend(&guard->stretch, &now, time);
+    int64_t run_us = now.run_us - wait->first.run_us;
+    bool is_out = has_left_kernel(guard, &wait->first, &now, stretch_us);
+    guard->is_slow_to_clear |= !is_out && run_us >= SLOW_WAIT_US;
+    wait->rests_on_stretch = is_out && stretch_us >= patience->stretch_us;
+    if (wait->rests_on_stretch) {
+        guard->is_suspect = false;
+        guard->is_unfinished = false;
+        guard->cleared_kernel_ticks = now.kernel_ticks;
         return GUARD_STOP;
-    if (!*start) {
-        *start = now;
-        guard->ticks = ticks_of(probe);
     }
-    bool is_streamer = guard->is_unfinished || guard->has_large_writes;
-    guard->is_suspect =
-        (is_streamer || now - *start < SUSPECT_WAIT_US) && keeps_blocking(guard, probe);
-    guard->is_unfinished &= guard->is_suspect;
-    if (!guard->is_suspect)
+    if (has_ended_call && run_us >= BRISK_WAIT_US && !guard->is_suspect &&
+        !guard->has_ever_transferred)
         return GUARD_STOP;
-    return now - *start < STREAMER_WAIT_US ? GUARD_LOOK_AGAIN : GUARD_LEAVE;
+    return time - wait->start < patience->wait_us ? GUARD_LOOK_AGAIN : patience->at_last;
+}
+
+bool transfer_guard_prefers_no_stop(const struct transfer_guard *guard) {
+    return guard->is_suspect || guard->has_ever_transferred || guard->is_slow_to_clear;
+}
+
+bool transfer_guard_confirm(const struct transfer_guard *guard, const struct probe *probe,
+                            const struct guard_wait *wait) {
+    return !wait->rests_on_stretch || thread_activity_read_sleeps(probe) == guard->stretch.sleeps;
 }

@@ -2,12 +2,10 @@
 
 #include "support/scoped.h"
 #include "support/thread.h"
-#include "targets/process/perf/perf_ring.h"
 #include "targets/process/procfs.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>
-#include <sys/syscall.h>
 
 enum {
     /* Every user may lock this much for each processor. It holds eight samples. */
@@ -58,20 +56,6 @@ static void *keep_draining(void *argument) {
     return NULL;
 }
 
-/* Settles for less where the kernel is older than 5.13, or the user has no privilege. */
-static int open_event(struct perf_event_attr *attributes, int tid, int processor) {
-    for (;;) {
-        int event =
-            (int)syscall(SYS_perf_event_open, attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
-        if (event < 0 && errno == EINVAL && attributes->inherit_thread)
-            attributes->inherit_thread = false;
-        else if (event < 0 && errno == EACCES && !attributes->exclude_kernel)
-            attributes->exclude_kernel = true;
-        else
-            return event;
-    }
-}
-
 static bool explain_failure(const char *what, struct error *error) {
     if (errno == EMFILE || errno == ENFILE)
         return FAIL(error, ERROR_LIMIT,
@@ -87,7 +71,7 @@ static bool explain_failure(const char *what, struct error *error) {
 /* An event that threads inherit must be bound to one processor. */
 static bool follow_thread(struct perf_events *events, int tid, struct error *error) {
     for (int processor = 0; processor < events->processor_count; processor++) {
-        int event = open_event(&events->attributes, tid, processor);
+        int event = perf_event_open(&events->attributes, tid, processor);
         if (event < 0 && (errno == ESRCH || errno == ENODEV)) /* It has gone, or is offline. */
             continue;
         if (event < 0)
@@ -126,12 +110,6 @@ struct perf_events *perf_events_create(const struct process *process, int rate,
     struct perf_events *events = g_new(struct perf_events, 1);
     int processor_count = (int)sysconf(_SC_NPROCESSORS_CONF);
     *events = (struct perf_events){.pid = process->target.pid,
-                                   .attributes = {.type = PERF_TYPE_SOFTWARE,
-                                                  .size = sizeof events->attributes,
-                                                  .config = PERF_COUNT_SW_CPU_CLOCK,
-                                                  .sample_period = 1000000000 / rate,
-                                                  .inherit = true,
-                                                  .inherit_thread = true},
                                    .descriptors = g_array_new(false, false, sizeof(int)),
                                    .rings = g_new0(struct perf_ring, processor_count),
                                    .processor_count = processor_count,
@@ -139,7 +117,9 @@ struct perf_events *perf_events_create(const struct process *process, int rate,
                                    .closing = PTHREAD_COND_INITIALIZER,
                                    .samples = g_ptr_array_new_with_free_func(g_free)};
     bool is_known = perf_layout_init(&events->layout, process->target.arch);
-    perf_layout_apply(&events->layout, &events->attributes);
+    events->attributes = perf_layout_attributes(&events->layout, 1000000000 / rate);
+    events->attributes.inherit = true;
+    events->attributes.inherit_thread = true;
     if (!is_known) {
         error_format(error, ERROR_UNSUPPORTED, "stackd cannot read perf events for %s",
                      process->target.arch->name);

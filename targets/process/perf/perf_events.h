@@ -2,16 +2,10 @@
  * processor. Nothing is stopped or signalled, and threads that start later are covered too. */
 #pragma once
 
+#include "targets/process/perf/perf_ring.h"
 #include "targets/process/process_private.h"
 
 struct perf_events;
-
-struct perf_sample {
-    int tid;
-    struct registers registers; /* None are known if an exec has changed the word size. */
-    size_t size;
-    uint8_t stack[]; /* From sp up. */
-};
 
 /* The events do not refer to `process` afterwards. Fails if the kernel or the user may not. */
 struct perf_events *perf_events_create(const struct process *process, int rate,

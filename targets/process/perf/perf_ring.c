@@ -1,12 +1,12 @@
 #include "targets/process/perf/perf_ring.h"
 
+#include <errno.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 enum {
-    STACK_COPY_SIZE = 65528, /* The most that the kernel allows. */
-    MAX_RECORD_SIZE = 1 << 16,
-    REGISTERS_ABI_32 = 1,
+    REGISTERS_ABI_32 = 1
 };
 
 bool perf_layout_init(struct perf_layout *layout, const struct arch *arch) {
@@ -20,11 +20,31 @@ bool perf_layout_init(struct perf_layout *layout, const struct arch *arch) {
     return layout->mask != 0;
 }
 
-void perf_layout_apply(const struct perf_layout *layout, struct perf_event_attr *attributes) {
-    attributes->sample_type =
-        PERF_SAMPLE_TID | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
-    attributes->sample_regs_user = layout->mask;
-    attributes->sample_stack_user = STACK_COPY_SIZE;
+struct perf_event_attr perf_layout_attributes(const struct perf_layout *layout,
+                                              uint64_t period_ns) {
+    return (struct perf_event_attr){
+        .type = PERF_TYPE_SOFTWARE,
+        .size = sizeof(struct perf_event_attr),
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .sample_period = period_ns,
+        .sample_type =
+            PERF_SAMPLE_TID | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+        .sample_regs_user = layout->mask,
+        .sample_stack_user = PERF_STACK_COPY_SIZE,
+    };
+}
+
+int perf_event_open(struct perf_event_attr *attributes, int tid, int processor) {
+    for (;;) {
+        int event =
+            (int)syscall(SYS_perf_event_open, attributes, tid, processor, -1, PERF_FLAG_FD_CLOEXEC);
+        if (event < 0 && errno == EINVAL && attributes->inherit_thread)
+            attributes->inherit_thread = false;
+        else if (event < 0 && errno == EACCES && !attributes->exclude_kernel)
+            attributes->exclude_kernel = true;
+        else
+            return event;
+    }
 }
 
 bool perf_ring_init(struct perf_ring *ring, int event, size_t size) {
@@ -85,7 +105,7 @@ uint64_t perf_ring_drain(struct perf_ring *ring, const struct perf_layout *layou
         size_t offset = tail % ring->size;
         memcpy(&header, data + offset, sizeof header);
         struct bytes bytes = {data + offset, header.size};
-        uint8_t joined[MAX_RECORD_SIZE];
+        uint8_t joined[PERF_MAX_RECORD_SIZE];
         if (offset + header.size > ring->size) {
             size_t first = ring->size - offset;
             memcpy(mempcpy(joined, data + offset, first), data, header.size - first);

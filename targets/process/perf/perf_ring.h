@@ -1,9 +1,22 @@
-/* The buffer into which the kernel writes the samples of one processor. For perf_events.c. */
+/* Perf events that copy a running thread's registers and stack, and the buffer that they fill. */
 #pragma once
 
-#include "targets/process/perf/perf_events.h"
+#include "unwind/arch/arch.h"
 
+#include <glib.h>
 #include <linux/perf_event.h>
+
+enum {
+    PERF_STACK_COPY_SIZE = 65528, /* The most that the kernel allows. */
+    PERF_MAX_RECORD_SIZE = 1 << 16,
+};
+
+struct perf_sample {
+    int tid;
+    struct registers registers; /* None are known if an exec has changed the word size. */
+    size_t size;
+    uint8_t stack[]; /* From sp up. */
+};
 
 /* Which registers a sample holds. */
 struct perf_layout {
@@ -15,8 +28,12 @@ struct perf_layout {
 /* False for an architecture whose samples we cannot read. */
 bool perf_layout_init(struct perf_layout *layout, const struct arch *arch);
 
-/* Asks for the records that a ring can read. */
-void perf_layout_apply(const struct perf_layout *layout, struct perf_event_attr *attributes);
+/* Of an event that writes a record that a ring can read, for each period that a thread runs. */
+struct perf_event_attr perf_layout_attributes(const struct perf_layout *layout, uint64_t period_ns);
+
+/* Settles for less, and says so in `attributes`, where the kernel is older than 5.13 or the user
+ * has no privilege. A `processor` of -1 is any. Returns -1 with errno set. */
+int perf_event_open(struct perf_event_attr *attributes, int tid, int processor);
 
 struct perf_ring {
     int event;                           /* The one that the buffer belongs to, borrowed. */

@@ -134,7 +134,7 @@ static void stop(struct tracer_host *host, struct tracee **tracees, size_t count
                  void (*on_stop)(struct tracee *)) {
     struct catcher *catcher = (struct catcher *)host;
     for (size_t i = 0; i < count; i++) {
-        if (tracees[i]->state == TRACEE_FREE)
+        if (tracer_is_due(tracees[i]))
             ask_to_stop(catcher, tracees[i]);
     }
     size_t earlier_count = 0;

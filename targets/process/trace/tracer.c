@@ -107,6 +107,10 @@ static bool poll_tracee(struct tracee *tracee, void (*on_stop)(struct tracee *))
     return tracee->state != TRACEE_SEIZED;
 }
 
+bool tracer_is_due(struct tracee *tracee) {
+    return tracee->state == TRACEE_FREE && (!tracee->may_stop || tracee->may_stop(tracee));
+}
+
 static void seize(struct tracee *tracee) {
     if (ptrace(PTRACE_SEIZE, tracee->tid, NULL, NULL) != 0) {
         tracee->state = errno == ESRCH ? TRACEE_GONE : TRACEE_REFUSED;
@@ -216,7 +220,7 @@ void tracer_stop(struct tracee **tracees, size_t count, void (*on_stop)(struct t
     being_seized_count = count;
     is_seizing = true;
     for (size_t i = 0; i < count; i++) {
-        if (tracees[i]->state == TRACEE_FREE)
+        if (tracer_is_due(tracees[i]))
             seize(tracees[i]);
     }
     is_seizing = false;

@@ -15,6 +15,8 @@ struct tracee {
     /* Restart a call that has a timeout, too. That starts the timeout afresh. */
     bool restarts_timeouts;
     bool is_unlikely_to_stop; /* Ask it to, but do not wait. */
+    /* Optional. It is asked at the last moment, and if it says no, the tracee stays free. */
+    bool (*may_stop)(struct tracee *tracee);
     enum {
         TRACEE_FREE,
         TRACEE_SEIZED, /* Asked to stop, and has not. */
@@ -66,6 +68,9 @@ enum {
 /* From now on, `tracer_wake` interrupts this thread's waits. */
 void tracer_become_host(struct tracer_host *host);
 void tracer_wake(pthread_t thread);
+
+/* Whether `tracer_stop` is to stop this one. */
+bool tracer_is_due(struct tracee *tracee);
 
 /* Seizes a thread without stopping it, with PTRACE_O_ options. False with errno set. */
 bool tracer_seize(int tid, long options);
