@@ -72,16 +72,16 @@ void access_explain_refusal(int process, int pid, int tid, bool was_stop, struct
     file_read_at(AT_FDCWD, "/proc/sys/kernel/yama/ptrace_scope", text);
     facts.yama_scope = (int)strtol(text->str, NULL, 10);
     file_read_at(AT_FDCWD, "/proc/self/status", text);
-    facts.our_capabilities = strtoull(procfs_status_field(text->str, "CapEff"), NULL, 16);
+    facts.our_capabilities = procfs_status_mask(text->str, "CapEff");
 
     char path[32];
     snprintf(path, sizeof path, "task/%d/status", tid);
     file_read_at(process, path, text);
     if (was_stop)
-        facts.tracer_pid = (int)strtol(procfs_status_field(text->str, "TracerPid"), NULL, 10);
+        facts.tracer_pid = (int)procfs_status_number(text->str, "TracerPid");
     facts.their_uid = other_id(procfs_status_field(text->str, "Uid"), facts.our_uid);
     facts.is_same_group = other_id(procfs_status_field(text->str, "Gid"), getegid()) == getegid();
-    facts.their_capabilities = strtoull(procfs_status_field(text->str, "CapPrm"), NULL, 16);
+    facts.their_capabilities = procfs_status_mask(text->str, "CapPrm");
     struct stat status; /* The files of a process that is not dumpable belong to root. */
     facts.is_dumpable = fstatat(process, path, &status, 0) == 0 && status.st_uid == facts.their_uid;
     access_explain(&facts, error);

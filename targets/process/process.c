@@ -8,7 +8,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/resource.h>
 
 enum {
@@ -237,21 +236,18 @@ static void destroy(struct target *target) {
 
 /* Replaces a thread's id in `pid` with its process's. Returns -1 on failure. */
 static int open_process(int *pid, struct error *error) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d/status", *pid);
     g_autoptr(GString) status = g_string_new(NULL);
     int directory = -1;
-    if (file_read_at(AT_FDCWD, path, status)) {
-        *pid = (int)strtol(procfs_status_field(status->str, "Tgid"), NULL, 10);
-        snprintf(path, sizeof path, "/proc/%d", *pid);
-        directory = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (procfs_read_file(*pid, "status", status)) {
+        *pid = (int)procfs_status_number(status->str, "Tgid");
+        directory = procfs_open(*pid);
     }
     if (directory < 0 && (errno == ENOENT || errno == ESRCH))
         error_format(error, ERROR_NO_SUCH_PROCESS, "there is no process %d", *pid);
     else if (directory < 0)
         error_format(error,
                      errno == EPERM || errno == EACCES ? ERROR_PERMISSION_DENIED : ERROR_SYSTEM,
-                     "cannot open %s: %s", path, g_strerror(errno));
+                     "cannot open /proc/%d: %s", *pid, g_strerror(errno));
     return directory;
 }
 

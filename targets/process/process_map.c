@@ -19,9 +19,7 @@ static struct process_map *map_of(struct map_source *source) {
 }
 
 static bool try_thread(struct process_map *map, int tid) {
-    char path[32];
-    snprintf(path, sizeof path, "/proc/%d", tid);
-    int thread = tid == map->tid ? map->thread : open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int thread = tid == map->tid ? map->thread : procfs_open(tid);
     struct task_stat stat;
     bool is_live = procfs_read_stat(map->process, tid, &stat) && stat.state != THREAD_EXITED;
     if (is_live)
@@ -162,14 +160,6 @@ static int open_region(struct map_source *source, const struct region *region) {
     return openat(map->thread, "exe", O_RDONLY | O_CLOEXEC);
 }
 
-/* The last of several is the pid in the innermost namespace, which is the one the process knows. */
-static long own_pid(const char *status, long pid) {
-    char *next = (char *)procfs_status_field(status, "NStgid");
-    while (*next == '\t')
-        pid = strtol(next, &next, 10);
-    return pid;
-}
-
 static bool predates_process(const struct process_map *map, const struct stat *file) {
     struct timespec since_boot;
     clock_gettime(CLOCK_BOOTTIME, &since_boot);
@@ -184,10 +174,10 @@ static int open_perf_map(struct map_source *source) {
     if (!file_read_at(map->thread, "status", status))
         return -1;
     char path[48];
-    snprintf(path, sizeof path, "/tmp/perf-%ld.map", own_pid(status->str, map->target->pid));
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", procfs_status_own_pid(status->str));
     int file = file_open_regular(source->search.target_root, path);
     struct stat about;
-    uid_t owner = strtoul(procfs_status_field(status->str, "Uid"), NULL, 10);
+    uid_t owner = procfs_status_number(status->str, "Uid");
     if (file >= 0 && fstat(file, &about) == 0 && (about.st_uid == owner || about.st_uid == 0) &&
         !predates_process(map, &about))
         return file;

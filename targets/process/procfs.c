@@ -23,7 +23,7 @@ enum {
 int procfs_open(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
-    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 bool procfs_read_file(int tid, const char *name, GString *contents) {
@@ -35,7 +35,7 @@ bool procfs_read_file(int tid, const char *name, GString *contents) {
 int procfs_read_status_number(int tid, const char *name) {
     g_autoptr(GString) status = g_string_new(NULL);
     procfs_read_file(tid, "status", status);
-    return (int)strtol(procfs_status_field(status->str, name), NULL, 10);
+    return (int)procfs_status_number(status->str, name);
 }
 
 static enum thread_state state_of_letter(char letter) {
@@ -160,6 +160,22 @@ const char *procfs_status_field(const char *status, const char *name) {
     snprintf(key, sizeof key, "\n%s:", name);
     const char *line = strstr(status, key);
     return line ? line + strlen(key) : "";
+}
+
+uint64_t procfs_status_number(const char *status, const char *name) {
+    return strtoull(procfs_status_field(status, name), NULL, 10);
+}
+
+uint64_t procfs_status_mask(const char *status, const char *name) {
+    return strtoull(procfs_status_field(status, name), NULL, 16);
+}
+
+int procfs_status_own_pid(const char *status) {
+    char *next = (char *)procfs_status_field(status, "NStgid");
+    uint64_t pid = procfs_status_number(status, "Tgid");
+    while (*next == '\t')
+        pid = strtoull(next, &next, 10);
+    return (int)pid;
 }
 
 static uint64_t next_number(char **text, int base) {

@@ -17,8 +17,7 @@ struct task_stat {
 /* Opens that directory. -1 with errno set. */
 int procfs_open(int pid);
 
-/* Reads one of its files without it, for an id that cannot have been reused. False with errno set.
- */
+/* Reads a file without the directory, for an id that cannot be reused. False with errno set. */
 bool procfs_read_file(int tid, const char *name, GString *contents);
 
 /* The number in a field of a status file, likewise. 0 if the thread has gone. */
@@ -44,6 +43,13 @@ bool procfs_list_threads(int process, GArray *tids);
 
 /* What follows "NAME:" in the text of a status file; "" if it has no such line. */
 const char *procfs_status_field(const char *status, const char *name);
+
+/* A field in decimal, and one in hexadecimal. 0 if there is none. */
+uint64_t procfs_status_number(const char *status, const char *name);
+uint64_t procfs_status_mask(const char *status, const char *name);
+
+/* The pid in the innermost namespace, which is the one that the process knows. */
+int procfs_status_own_pid(const char *status);
 
 /* Appends the regions in the text of a maps file that are code or backed by a file. */
 void procfs_parse_maps(char *text, GArray *regions);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
@@ -81,9 +82,10 @@ static bool read_mark(struct probe *probe, char mark[PROBE_MARK_SIZE]) {
     char status[STATUS_SIZE];
     if (!read_file(probe, PROBE_MARK, status, sizeof status))
         return false;
-    snprintf(mark, PROBE_MARK_SIZE, "%.2s %llu %llu", procfs_status_field(status, "State"),
-             strtoull(procfs_status_field(status, "voluntary_ctxt_switches"), NULL, 10),
-             strtoull(procfs_status_field(status, "nonvoluntary_ctxt_switches"), NULL, 10));
+    snprintf(mark, PROBE_MARK_SIZE, "%.2s %" PRIu64 " %" PRIu64,
+             procfs_status_field(status, "State"),
+             procfs_status_number(status, "voluntary_ctxt_switches"),
+             procfs_status_number(status, "nonvoluntary_ctxt_switches"));
     return true;
 }
 
@@ -104,8 +106,7 @@ static bool read_name(struct probe *probe) {
     return true;
 }
 
-/* A copy made on a wrong assumption is wasted, so a thread that had run last time is asked first.
- */
+/* A copy made on a wrong guess is wasted, so a thread that had run last time is asked first. */
 static bool seems_still_asleep(struct probe *probe) {
     if (!probe->registers.known || probe->stat.state != THREAD_SLEEPING)
         return false;

@@ -14,7 +14,7 @@ static int64_t count_reads(const struct process *process) {
     g_autoptr(GString) io = g_string_new(NULL);
     if (!file_read_at(process->directory, "io", io))
         return READS_UNKNOWN;
-    return strtoll(procfs_status_field(io->str, "syscr"), NULL, 10);
+    return (int64_t)procfs_status_number(io->str, "syscr");
 }
 
 static bool begin(struct shot *shot) {

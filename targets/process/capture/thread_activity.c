@@ -2,10 +2,6 @@
 
 #include <unistd.h>
 
-static uint64_t field(const GString *text, const char *name) {
-    return strtoull(procfs_status_field(text->str, name), NULL, 10);
-}
-
 /* "NANOSECONDS_RUN NANOSECONDS_WAITED TURNS" */
 static void read_schedstat(const struct probe *probe, struct thread_activity *activity) {
     g_autoptr(GString) text = probe_read(probe, "schedstat");
@@ -22,19 +18,21 @@ static void read_schedstat(const struct probe *probe, struct thread_activity *ac
 struct thread_activity thread_activity_read(const struct probe *probe) {
     g_autoptr(GString) io = probe_read(probe, "io");
     g_autoptr(GString) status = probe_read(probe, "status");
-    struct thread_activity activity = {.user_ticks = probe->stat.user_ticks,
-                                       .kernel_ticks = probe->stat.kernel_ticks,
-                                       .sleeps = field(status, "voluntary_ctxt_switches"),
-                                       .reads = field(io, "syscr"),
-                                       .writes = field(io, "syscw"),
-                                       .written_bytes = field(io, "wchar")};
+    struct thread_activity activity = {
+        .user_ticks = probe->stat.user_ticks,
+        .kernel_ticks = probe->stat.kernel_ticks,
+        .sleeps = procfs_status_number(status->str, "voluntary_ctxt_switches"),
+        .reads = procfs_status_number(io->str, "syscr"),
+        .writes = procfs_status_number(io->str, "syscw"),
+        .written_bytes = procfs_status_number(io->str, "wchar")};
     read_schedstat(probe, &activity);
-    uint64_t ended_turns = activity.sleeps + field(status, "nonvoluntary_ctxt_switches");
+    uint64_t ended_turns =
+        activity.sleeps + procfs_status_number(status->str, "nonvoluntary_ctxt_switches");
     activity.is_on_processor = activity.turns == ended_turns + 1;
     return activity;
 }
 
 uint64_t thread_activity_read_sleeps(const struct probe *probe) {
     g_autoptr(GString) status = probe_read(probe, "status");
-    return field(status, "voluntary_ctxt_switches");
+    return procfs_status_number(status->str, "voluntary_ctxt_switches");
 }

@@ -95,8 +95,7 @@ void exemption_repeat_exec(int pid) {
     size_t count = (code.size + strlen(path)) / sizeof(long) + 1;
     g_autofree long *words = g_new0(long, count);
     memcpy(mempcpy(words, code.data, code.size), path, strlen(path) + 1);
-    /* The copy is private, and the exec discards it. The end goes first, in case it does not fit.
-     */
+    /* The copy is private, and the exec discards it. The end goes first: it may not fit. */
     uint64_t entry = tracee.registers.values[tracee.arch->pc_slot];
     while (count-- > 0 &&
            ptrace(PTRACE_POKETEXT, pid, entry + count * sizeof(long), words[count]) == 0)

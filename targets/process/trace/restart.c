@@ -151,18 +151,15 @@ void restart_broken_call(struct tracee *tracee, struct register_set *set) {
         go_on_from(tracee, set, 0, (uint64_t)-KERNEL_ERESTARTNOHAND);
 }
 
-static uint64_t signal_mask(const GString *status, const char *name) {
-    return strtoull(procfs_status_field(status->str, name), NULL, 16);
-}
-
 static bool is_handler_due(int tid, int signal) {
     g_autoptr(GString) status = g_string_new(NULL);
     procfs_read_file(tid, "status", status);
-    uint64_t due = (signal_mask(status, "SigPnd") | signal_mask(status, "ShdPnd")) &
-                   ~signal_mask(status, "SigBlk");
+    uint64_t due =
+        (procfs_status_mask(status->str, "SigPnd") | procfs_status_mask(status->str, "ShdPnd")) &
+        ~procfs_status_mask(status->str, "SigBlk");
     if (signal)
         due |= UINT64_C(1) << (signal - 1);
-    return due & signal_mask(status, "SigCgt");
+    return due & procfs_status_mask(status->str, "SigCgt");
 }
 
 void restart_review(const struct tracee *tracee, int signal) {

@@ -119,7 +119,7 @@ static void describe_waitid(const struct inquiry *inquiry, const uint64_t *argum
     snprintf(path, sizeof path, "task/%d/fdinfo/%d", inquiry->thread->tid, (int)arguments[1]);
     g_autoptr(GString) text = g_string_new(NULL);
     file_read_at(inquiry->process->directory, path, text);
-    int pid = (int)strtol(procfs_status_field(text->str, "Pid"), NULL, 10);
+    int pid = (int)procfs_status_number(text->str, "Pid");
     inquiry->wait->kind = WAIT_CHILD;
     inquiry->wait->children =
         g_array_append_vals(g_array_new(false, false, sizeof pid), &pid, pid > 0);
@@ -170,9 +170,8 @@ static const struct subject_rule {
      "read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 vmsplice ioctl "
      "flock fcntl fcntl64 fsync fdatasync syncfs fallocate ftruncate getdents64 accept accept4 "
      "connect recv recvfrom recvmsg recvmmsg recvmmsg_time64 send sendto sendmsg sendmmsg "
-     "epoll_wait "
-     "epoll_pwait epoll_pwait2 io_uring_enter mq_timedreceive mq_timedreceive_time64 mq_timedsend "
-     "mq_timedsend_time64"},
+     "epoll_wait epoll_pwait epoll_pwait2 io_uring_enter mq_timedreceive mq_timedreceive_time64 "
+     "mq_timedsend mq_timedsend_time64"},
     {describe_two_files, 0, "sendfile sendfile64 tee"},
     {describe_splice, 0, "splice copy_file_range"},
     {describe_path, 0, "open creat"},
