@@ -4,12 +4,8 @@ _Static_assert((int)NOTE_KINDS <= (int)MEMO_KINDS, "a memo must have room for ev
 _Static_assert((int)MAX_INSTRUCTION_SIZE <= (int)JIT_PAGE_OVERLAP,
                "an instruction must be seen whole");
 
-static struct bytes view(const struct code_viewer *viewer, uint64_t address) {
+struct bytes code_view_for_decoder(const struct code_viewer *viewer, uint64_t address) {
     return code_view((const struct code *)viewer, address);
-}
-
-struct code code_of(const struct arch *arch, struct address_map *map, struct mapping *mapping) {
-    return (struct code){{view}, arch, map, mapping, mapping->module ? mapping->load_bias : 0};
 }
 
 static struct bytes view_jit(const struct code *code, uint64_t runtime_address) {

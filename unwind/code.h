@@ -38,7 +38,14 @@ static inline bool code_is_foreign(const struct arch *arch, const struct mapping
     return mapping->image && !arch_is(arch, mapping->image->machine, mapping->image->format);
 }
 
-struct code code_of(const struct arch *arch, struct address_map *map, struct mapping *mapping);
+/* The `view` of a code's viewer. */
+struct bytes code_view_for_decoder(const struct code_viewer *viewer, uint64_t address);
+
+static inline struct code code_of(const struct arch *arch, struct address_map *map,
+                                  struct mapping *mapping) {
+    return (struct code){
+        {code_view_for_decoder}, arch, map, mapping, mapping->module ? mapping->load_bias : 0};
+}
 
 /* The module's image, or NULL for JIT code. */
 static inline const struct elf_image *code_image(const struct code *code) {
