@@ -1,6 +1,7 @@
 #include "targets/process/process_map.h"
 
 #include "support/scoped.h"
+#include "targets/maps_text.h"
 #include "targets/process/procfs.h"
 #include "targets/process/stack_window.h"
 
@@ -123,7 +124,7 @@ static bool list_regions(struct map_source *source, GArray *regions) {
         return false;
     find_root(map);
     find_arch(map);
-    procfs_parse_maps(text->str, regions);
+    maps_text_parse(text->str, regions);
     struct stat program = {0};
     fstatat(map->thread, "exe", &program, 0);
     for (size_t i = 0; i < regions->len; i++) {

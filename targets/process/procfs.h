@@ -50,6 +50,3 @@ uint64_t procfs_status_mask(const char *status, const char *name);
 
 /* The pid in the innermost namespace, which is the one that the process knows. */
 int procfs_status_own_pid(const char *status);
-
-/* Appends the regions in the text of a maps file that are code or backed by a file. */
-void procfs_parse_maps(char *text, GArray *regions);

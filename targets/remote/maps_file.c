@@ -1,6 +1,6 @@
 #include "targets/remote/maps_file.h"
 
-#include "targets/process/procfs.h"
+#include "targets/maps_text.h"
 #include "targets/remote/stub_file.h"
 
 enum {
@@ -70,7 +70,7 @@ GArray *maps_file_read(struct stub *stub, struct faults *faults) {
     g_autoptr(GString) text = g_string_new("");
     g_autoptr(GArray) parsed = g_array_new(false, false, sizeof(struct region));
     if (read_text(stub, text, faults))
-        procfs_parse_maps(text->str, parsed);
+        maps_text_parse(text->str, parsed);
     GArray *regions = region_list_create();
     uint64_t lowest = 0;
     for (size_t i = 0; i < parsed->len; i++) {

@@ -2,12 +2,12 @@
 #include "fuzz.h"
 #include "modules/symbols/perf_map.h"
 #include "support/scoped.h"
-#include "targets/process/procfs.h"
+#include "targets/maps_text.h"
 
 static void read_as_maps(struct bytes input) {
     g_autofree char *text = g_strndup((const char *)input.data, input.size);
     g_autoptr(GArray) regions = g_array_new(false, false, sizeof(struct region));
-    procfs_parse_maps(text, regions);
+    maps_text_parse(text, regions);
     for (size_t i = 0; i < regions->len; i++)
         g_free(g_array_index(regions, struct region, i).path);
 }
