@@ -34,6 +34,13 @@ static void sort_by_digit(const struct range *from, struct range *to, size_t cou
         to[next[(from[i].start >> shift) % DIGIT_VALUES]++] = from[i];
 }
 
+/* The rank of the last such range among the first `rank`, or 0. */
+static size_t last_ending_after(const struct range_index *index, size_t rank, uint64_t address) {
+    while (rank > 0 && index->ranges[rank - 1].end <= address)
+        rank = index->ranges[rank - 1].outer;
+    return rank;
+}
+
 /* A radix sort, because sorting a large program's symbols is on the path of every cold dump. */
 void range_index_sort(struct range_index *index) {
     uint64_t differing_bits = 0;
@@ -53,11 +60,8 @@ void range_index_sort(struct range_index *index) {
         g_free(spare);
         index->capacity = index->count;
     }
-    uint64_t reach = 0;
-    for (size_t i = 0; i < index->count; i++) {
-        reach = MAX(reach, index->ranges[i].end);
-        index->ranges[i].reach = reach;
-    }
+    for (size_t i = 0; i < index->count; i++)
+        index->ranges[i].outer = last_ending_after(index, i, index->ranges[i].end);
 }
 
 size_t range_index_rank(const struct range_index *index, uint64_t address) {
@@ -76,11 +80,8 @@ size_t range_index_rank(const struct range_index *index, uint64_t address) {
 const struct range *range_index_find(const struct range_index *index, uint64_t address,
                                      const struct range *previous) {
     size_t rank = previous ? (size_t)(previous - index->ranges) : range_index_rank(index, address);
-    for (; rank > 0 && index->ranges[rank - 1].reach > address; rank--) {
-        if (index->ranges[rank - 1].end > address)
-            return &index->ranges[rank - 1];
-    }
-    return NULL;
+    rank = last_ending_after(index, rank, address);
+    return rank > 0 ? &index->ranges[rank - 1] : NULL;
 }
 
 static const struct range *find_extreme(const struct range_index *index, uint64_t address,

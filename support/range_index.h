@@ -9,7 +9,7 @@ struct range {
     uint64_t start;
     uint64_t end;
     uint64_t value;
-    uint64_t reach; /* The highest `end` of this range and all before it. */
+    size_t outer; /* The rank of the nearest range before it that ends later, or 0. */
 };
 
 struct range_index {
