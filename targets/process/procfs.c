@@ -22,7 +22,8 @@ enum {
 int procfs_open(int pid) {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d", pid);
-    return open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    /* pidfd_send_signal refuses a descriptor that was opened with O_PATH. */
+    return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
 bool procfs_read_file(int tid, const char *name, GString *contents) {
