@@ -3,6 +3,7 @@
 #include "support/scoped.h"
 
 #include <sys/ioctl.h>
+#include <unistd.h>
 
 enum {
     PERIOD_NS = 40000, /* Several times what the timer's interrupt costs the thread. */
@@ -16,11 +17,16 @@ struct perf_snapshot {
     struct perf_ring ring;
 };
 
+/* The walks must still be able to open modules. The kernel hands out the lowest free number. */
+static bool leaves_descriptors(int event) {
+    return event < getdtablesize() / 4 * 3;
+}
+
 static bool start(struct perf_snapshot *snapshot, int tid) {
     struct perf_event_attr attributes = perf_layout_attributes(&snapshot->layout, PERIOD_NS);
     attributes.disabled = true;
     snapshot->event = perf_event_open(&attributes, tid, -1);
-    return snapshot->event >= 0 &&
+    return snapshot->event >= 0 && leaves_descriptors(snapshot->event) &&
            perf_ring_init(&snapshot->ring, snapshot->event, PERF_MAX_RECORD_SIZE) &&
            ioctl(snapshot->event, PERF_EVENT_IOC_REFRESH, 1) == 0; /* On, for one sample. */
 }

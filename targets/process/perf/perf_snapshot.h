@@ -8,7 +8,7 @@
 
 struct perf_snapshot;
 
-/* NULL if the kernel or the user may not. */
+/* NULL if the kernel or the user may not, or if few descriptors are left. */
 struct perf_snapshot *perf_snapshot_create(const struct arch *arch, int pid, int tid);
 void perf_snapshot_destroy(struct perf_snapshot *snapshot);
 
