@@ -112,6 +112,13 @@ static const struct patience *patience_for(const struct transfer_guard *guard) {
     return guard->is_unfinished || guard->has_large_writes ? &with_streamer : &with_suspect;
 }
 
+/* For a thread that has worked in the kernel through a whole wait, as each later request would wait
+ * as long. If that was a write after all, the next judgement finds it. */
+static void forget_transfers(struct transfer_guard *guard) {
+    guard->has_ever_transferred = false;
+    guard->judged_until = 0;
+}
+
 enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,
                                         struct guard_wait *wait) {
     int64_t time = g_get_monotonic_time();
@@ -137,7 +144,11 @@ enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const stru
     if (has_ended_call && run_us >= BRISK_WAIT_US && !guard->is_suspect &&
         !guard->has_ever_transferred)
         return GUARD_STOP;
-    return time - wait->start < patience->wait_us ? GUARD_LOOK_AGAIN : patience->at_last;
+    if (time - wait->start < patience->wait_us)
+        return GUARD_LOOK_AGAIN;
+    if (patience == &with_any_thread && MIN(stretch_us, run_us) >= LONG_STRETCH_US)
+        forget_transfers(guard);
+    return patience->at_last;
 }
 
 bool transfer_guard_prefers_no_stop(const struct transfer_guard *guard) {
