@@ -119,6 +119,22 @@ static const char *compare(struct comparison *comparison) {
     return has_same_code_pointers(comparison) ? NULL : bytes_differ;
 }
 
+/* Go's linker gives a program a hash of its own in place of a build-id, among the bytes that have
+ * been compared. `go build` touches the file even when it has nothing to do. */
+static bool has_compared_go_id(const struct comparison *comparison) {
+    const struct elf_section *note = elf_image_section(comparison->image, ".note.go.buildid");
+    return note && note->bytes.size > 0 &&
+           core_file_holds(comparison->file, comparison->load_bias + note->elf_address,
+                           note->bytes.size);
+}
+
+static enum core_evidence weigh(const struct comparison *comparison) {
+    if (!comparison->has_evidence)
+        return EVIDENCE_LAYOUT;
+    return comparison->lacks_code && !has_compared_go_id(comparison) ? EVIDENCE_PARTIAL
+                                                                     : EVIDENCE_PROOF;
+}
+
 struct core_match core_match(struct core_file *file, const struct loaded_module *module,
                              const struct elf_image *image) {
     const char *objection = module_file_objection(image, arch_for_elf(file->machine, file->format));
@@ -135,7 +151,5 @@ struct core_match core_match(struct core_file *file, const struct loaded_module 
     objection = compare(&comparison);
     if (!objection && headers && headers->entry_address != image->entry_address)
         objection = "its entry point differs from the one in the core";
-    return (struct core_match){objection, !comparison.has_evidence ? EVIDENCE_LAYOUT
-                                          : comparison.lacks_code  ? EVIDENCE_PARTIAL
-                                                                   : EVIDENCE_PROOF};
+    return (struct core_match){objection, weigh(&comparison)};
 }

@@ -1,6 +1,7 @@
 """Whole cores with the right files, against the live process and gdb."""
 
 import base64
+import os
 import shutil
 import struct
 import subprocess
@@ -8,7 +9,8 @@ from pathlib import Path
 
 import pytest
 from cores import crash, dump_core, dumping, gcore, gdb_batch, gdb_stacks, kernel_core
-from harness import STACKD, RpcError, addresses, dump, functions, oldest_first, run, symbol_address
+from harness import (STACKD, RpcError, addresses, build_go, dump, functions, oldest_first, run,
+                     symbol_address)
 
 CRASH = ["store", "obey", "relay", "victim"]
 
@@ -132,6 +134,20 @@ def test_jit_code_is_walked_and_a_perf_map_beside_the_core_names_it(build, start
 def test_a_program_that_was_run_through_its_loader(build, start, directory):
     program = start(*dumping("/lib64/ld-linux-x86-64.so.2", build("doomed.c")), cwd=directory)
     assert functions(dump_core(kernel_core(program, "store"))["threads"][0])[:4] == CRASH
+
+
+def test_the_go_linkers_hash_vouches_for_a_program_that_is_newer_than_its_core(start, directory):
+    path = Path(shutil.copy(build_go("names/shop.go"), directory))
+    program = start("env", "GOTRACEBACK=crash", *dumping(path), cwd=directory).wait_until_blocked()
+    core = kernel_core(program)
+    os.utime(path, (0, core.stat().st_mtime + 1))
+    stacks = dump_core(core)
+    assert "warnings" not in stacks
+    assert "runtime.sighandler" in functions(stacks["threads"][0])
+    data = path.read_bytes()
+    place = data.index(b"Go\0\0") + 4
+    path.write_bytes(data[:place] + b"?" + data[place + 1:])
+    assert "was not used: its bytes differ" in dump_core(core)["warnings"][0]
 
 
 def test_methods_answer_as_they_did_for_the_process(build, doomed, client):
