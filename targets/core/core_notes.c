@@ -20,6 +20,7 @@ struct parser {
     struct core_file *file;
     const struct arch *arch;
     size_t status_count;
+    bool has_met_signal;
     size_t note_count;
 };
 
@@ -40,14 +41,19 @@ static bool read_status(struct parser *parser, struct cursor *note) {
     uint64_t value;
     bool is_whole = registers_get(&entry.registers, parser->arch->pc_slot, &value) &&
                     registers_get(&entry.registers, parser->arch->sp_slot, &value);
-    /* The kernel and gcore put the signal in every thread's note, but its taker's comes first. */
-    if (parser->status_count++ == 0 && number != 0 && is_whole) {
+    /* The kernel and gcore put the signal in every thread's note, but its taker's comes first.
+     * qemu puts it in the taker's alone, which can come anywhere. */
+    bool is_taker = number != 0 && !parser->has_met_signal;
+    parser->has_met_signal |= number != 0;
+    parser->status_count++;
+    if (is_taker && is_whole) {
         thread_set_signal(&entry.thread, parser->arch, number, 0, 0);
         if (strcmp(entry.thread.signal, "SIGSTOP") == 0) /* It was gcore's own. */
             entry.thread.signal[0] = '\0';
     }
     if (is_whole)
-        g_array_append_val(parser->notes->threads, entry);
+        g_array_insert_val(parser->notes->threads, is_taker ? 0 : parser->notes->threads->len,
+                           entry);
     return is_whole;
 }
 

@@ -13,6 +13,7 @@ from harness import STACKD, RpcError, compile_program, functions, oldest_first, 
 from naming import NO_BUILD_ID
 
 CRASH = ["store", "obey", "relay", "victim"]
+NT_SIGINFO = 0x53494749
 
 
 def patch(path, offset, data):
@@ -184,6 +185,22 @@ def test_a_core_that_ends_within_its_notes_or_headers(core, client):
                         (0, "is empty")]:
         os.truncate(core, size)
         assert cause in refusal(client, core=str(core))
+
+
+def test_the_crashing_thread_need_not_have_the_first_note(core):
+    """qemu 10 writes the threads in order, and the signal for its taker alone."""
+    crashed = dump_core(core)["threads"][0]
+    data = core.read_bytes()
+    first, second, third = notes(data, NT_PRSTATUS)
+    size = 20 + struct.unpack_from("<I", data, first + 4)[0]
+    patch(core, first, data[third:third + size])
+    patch(core, third, data[first:first + size])
+    for note in (first, second):
+        patch(core, note + 20 + 12, bytes(2))
+    patch(core, notes(data, NT_SIGINFO)[0] + 8, b"none")
+    threads = dump_core(core)["threads"]
+    assert [thread.get("signal") for thread in threads] == ["SIGSEGV", None, None]
+    assert (threads[0]["tid"], threads[0]["frames"]) == (crashed["tid"], crashed["frames"])
 
 
 def test_damaged_notes_cost_only_what_they_held(core):
