@@ -22,9 +22,11 @@ static const struct signal_frame_layout signal_frames_32[] = {
     {172, 80 + 128 + 48, saved_slots, G_N_ELEMENTS(saved_slots), true},
 };
 
-/* A ucontext. The kernel's trampoline pops the dummy frame before it, and qemu's does not. */
+/* A ucontext. The kernel's trampoline pops the dummy frame before it, and qemu's does not. In
+ * qemu 7 it lies 16 bytes higher than in qemu 10, where that offset finds the saved sp. */
 static const struct signal_frame_layout signal_frames_64[] = {
     {172, 224, saved_slots, G_N_ELEMENTS(saved_slots), true},
+    {172, 128 + 224, saved_slots, G_N_ELEMENTS(saved_slots), true},
     {172, 144 + 224, saved_slots, G_N_ELEMENTS(saved_slots), true},
 };
 
