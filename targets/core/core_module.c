@@ -35,6 +35,14 @@ static bool may_be_rebuilt(const struct seeker *seeker, const struct elf_image *
             image->identity.modified_ns > seeker->map->file->identity.modified_ns);
 }
 
+static char *describe_doubt(const struct loaded_module *module) {
+    return g_strdup_printf(
+        "it %s, and the core has too little of it to show that it is the same "
+        "build; if it is, copy it to another directory and give %s",
+        module->is_deleted ? "was replaced while the process ran" : "is newer than the core",
+        module->is_program ? "the copy as the executable" : "that as a debug directory");
+}
+
 static bool accept(struct module_hunt *hunt, const struct elf_image *image, int root,
                    const char *path) {
     struct seeker *seeker = (struct seeker *)hunt;
@@ -48,9 +56,10 @@ static bool accept(struct module_hunt *hunt, const struct elf_image *image, int 
         seeker->last = image->identity;
     struct core_match match = core_match(seeker->map->file, module, image);
     bool is_doubtful = !match.objection && may_be_rebuilt(seeker, image, match);
-    if (is_doubtful && is_in_place(seeker, image))
-        match.objection = "it has been written since it was loaded, and the core has too little of "
-                          "it to show that it is the same build; if it is, give a copy of it";
+    g_autofree char *doubt =
+        is_doubtful && is_in_place(seeker, image) ? describe_doubt(module) : NULL;
+    if (doubt)
+        match.objection = doubt;
     const char *place = root == FILE_OUR_ROOT ? "" : " in the sysroot";
     if (match.objection && (!is_given || module->is_program))
         faults_add(is_given ? &module->faults : &seeker->refusals, "%s%s was not used: %s", path,
@@ -107,7 +116,7 @@ static void do_without_file(struct core_map *map, struct loaded_module *module) 
         faults_add(&module->faults, "found no file that matches %s, so %s; give %s", module->path,
                    image ? "its frames may lack names"
                          : "its frames, and their callers, may be missing",
-                   module->is_program ? "it as the executable" : "a sysroot that has it");
+                   module->is_program ? "one as the executable" : "a sysroot that has it");
     loaded_module_adopt(module, image, map->cache, &map->source.search);
 }
 

@@ -84,9 +84,11 @@ def test_a_rebuild_that_the_core_cannot_rule_out_is_not_used(build, installed, d
     age = -1 if when == "before the crash" else 1
     os.utime(path, (0, core.stat().st_mtime + age))
     os.utime(kept, (0, core.stat().st_mtime + 1))
+    cause = "is newer than the core" if age > 0 else "was replaced while the process ran"
     for arguments in [], ["--executable", path], ["--sysroot", "/"]:
         stacks = dump_core(core, *arguments)
-        assert "was not used: it has been written since it was loaded" in stacks["warnings"][0]
+        assert f"was not used: it {cause}," in stacks["warnings"][0]
+        assert stacks["warnings"][0].endswith("give the copy as the executable")
         assert functions(stacks["threads"][0])[0] is None
     stacks = dump_core(core, "--executable", kept)
     assert functions(stacks["threads"][0])[:4] == CRASH
