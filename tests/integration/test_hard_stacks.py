@@ -1,5 +1,7 @@
 """Stacks whose tables are missing or wrong, or that are damaged or littered, come back true."""
 
+import re
+
 import pytest
 from harness import (PROGRAMS, addresses, build_go, dump, functions, oldest_first, run, task_status,
                      wait_until)
@@ -158,8 +160,10 @@ def test_a_fiber_ends_at_its_base_and_takes_nothing_from_its_neighbour(
     thread = client.call("stacks", pid=program.wait_until_blocked().pid)["threads"][0]
     frames = [frame for frame in thread["frames"] if frame["module"] != "[vdso]"]
     assert thread["end"] == {"reason": "outermost"}
-    assert len(frames) == 3 + len(base)
-    named = run("addr2line", "-f", "-e", whole, *(frame["offset"] for frame in frames)).split()[::2]
+    lines = run("addr2line", "-f", "-e", whole, *(frame["offset"] for frame in frames)).splitlines()
+    # From glibc 2.41 on, pause has helpers of its own.
+    named = [name for name in lines[::2] if not re.search("syscall_cancel|do_syscall", name)]
+    assert len(named) == 3 + len(base)
     assert named[1:3] == ["park", "fiber"] and base in (["any"], named[3:])
 
 

@@ -202,6 +202,7 @@ def odd(build, start, directory):
 
 def test_no_name_breaks_the_folded_lines_or_the_text(odd):
     (stack,) = [stack for stack in sample(odd, "--duration", 0.05) if MARKUP in stack]
+    stack = tuple(name for name in stack if "syscall_cancel" not in name)  # From glibc 2.41 on.
     assert stack[-4:-1] == (MARKUP, "a:b\\u000ac \\u001b[2J 7", "sleep_now")
     text = run(STACKD, "dump", odd)
     assert MARKUP in text and "\x1b" not in text
