@@ -4,7 +4,8 @@
 static bool has_nul(const char *text, size_t size) {
     static const char escape[] = "\\u0000";
     for (size_t i = 0; i < size; i += text[i] == '\\' ? 2 : 1) {
-        if (!text[i] || (size - i >= strlen(escape) && !memcmp(text + i, escape, strlen(escape))))
+        if (!text[i] || (text[i] == '\\' && size - i >= strlen(escape) &&
+                         !memcmp(text + i, escape, strlen(escape))))
             return true;
     }
     return false;

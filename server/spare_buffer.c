@@ -8,6 +8,11 @@ enum {
     MAX_WASTE_FACTOR = 8, /* Or a small reply would keep a huge one's memory from going. */
 };
 
+static void drop(GString *text) {
+    if (text)
+        g_string_free(text, true);
+}
+
 static GString *exchange(struct spare_buffer *spare, GString *text) {
     SCOPED_LOCK(&spare->lock);
     GString *earlier = spare->text;
@@ -17,12 +22,12 @@ static GString *exchange(struct spare_buffer *spare, GString *text) {
 }
 
 void spare_buffer_deinit(struct spare_buffer *spare) {
-    g_autoptr(GString) dropped = exchange(spare, NULL);
+    drop(spare->text);
 }
 
 void spare_buffer_offer(struct spare_buffer *spare, GString *text) {
     bool is_wanted = text->len >= MIN_SIZE && text->allocated_len <= MAX_SIZE;
-    g_autoptr(GString) dropped = is_wanted ? exchange(spare, text) : text;
+    drop(is_wanted ? exchange(spare, text) : text);
 }
 
 static GString *take(struct spare_buffer *spare, size_t size) {
@@ -44,10 +49,11 @@ void spare_buffer_reserve(struct spare_buffer *spare, GString *text, size_t size
 }
 
 bool spare_buffer_age(struct spare_buffer *spare) {
-    g_autoptr(GString) dropped = NULL; /* After the lock is let go. */
-    SCOPED_LOCK(&spare->lock);
-    if (!spare->is_fresh)
-        dropped = g_steal_pointer(&spare->text);
+    pthread_mutex_lock(&spare->lock);
+    GString *stale = spare->is_fresh ? NULL : g_steal_pointer(&spare->text);
+    bool is_kept = spare->text;
     spare->is_fresh = false;
-    return spare->text;
+    pthread_mutex_unlock(&spare->lock);
+    drop(stale);
+    return is_kept;
 }

@@ -67,8 +67,9 @@ static void describe_process(struct adapter *adapter, bool is_local) {
 /* Looks once, without a pause, so that the first pause need not wait for debug files to be read. */
 static void warm_up(struct adapter *adapter) {
     struct error ignored;
-    g_autoptr(GString) stacks =
-        backend_call_for_text(adapter->backend, "stacks", "\"count\":20", &ignored);
+    GString *stacks = backend_call_for_text(adapter->backend, "stacks", "\"count\":20", &ignored);
+    if (stacks)
+        g_string_free(stacks, true);
 }
 
 bool dap_attach(struct dap_call *call, struct error *error) {
