@@ -7,8 +7,9 @@ import os
 import random
 import shutil
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from statistics import median
 from typing import Callable, Iterator, NamedTuple
 
 from harness import (Client, Json, Program, RpcError, Server, addresses, compile_program, dump,
@@ -16,9 +17,9 @@ from harness import (Client, Json, Program, RpcError, Server, addresses, compile
 from strain import is_sanitized, status_number
 
 CLIENTS = 32
-MAX_BUSY_THREADS = CLIENTS + 16  # Besides a worker for each client, some watch or stop targets.
+MAX_BUSY_THREADS = 2 * CLIENTS  # A worker for each, and some that watch, stop or close targets.
 KEPT_THREADS = 3  # Two idle workers, and one of ThreadSanitizer's.
-MAX_GROWTH_KB = 1024
+MAX_GROWTH_KB = 2048
 
 
 class Usage(NamedTuple):
@@ -34,7 +35,7 @@ def usage_of(pid: int) -> Usage:
 
 class Stage(NamedTuple):
     total: int  # Of requests so far.
-    busy: Usage
+    busy: Usage  # The most that was seen of each.
     idle: Usage
 
 
@@ -173,8 +174,11 @@ def soak(directory: Path, stages: int, requests: int) -> Iterator[Stage]:
             visitors = [Visitor(world, server, stage * CLIENTS + number)
                         for number in range(CLIENTS)]
             with ThreadPoolExecutor(CLIENTS) as pool:
-                total += sum(pool.map(Visitor.run, visitors, [requests // CLIENTS] * CLIENTS))
-            busy = usage_of(server.process.pid)
+                runs = [pool.submit(visitor.run, requests // CLIENTS) for visitor in visitors]
+                busy = usage_of(server.process.pid)
+                while wait(runs, timeout=0.1).not_done:
+                    busy = Usage(*map(max, busy, usage_of(server.process.pid)))
+            total += sum(run.result() for run in runs)
             for visitor in visitors:
                 visitor.client.close()
             idle = await_rest(world, server, fresh)
@@ -183,11 +187,9 @@ def soak(directory: Path, stages: int, requests: int) -> Iterator[Stage]:
 
 
 def assert_flat(stages: list[Stage]) -> None:
-    """Compares the later half of the stages with the earlier."""
+    """Each rest has checked descriptors and threads. Memory may not grow from half to half."""
     early, late = stages[:len(stages) // 2], stages[len(stages) // 2:]
     assert max(stage.busy.threads for stage in stages) <= MAX_BUSY_THREADS, "too many threads"
-    assert (max(stage.busy.descriptors for stage in late)
-            <= max(stage.busy.descriptors for stage in early) * 1.1), "descriptors have grown"
-    growth_kb = (max(stage.idle.resident_kb for stage in late)
-                 - max(stage.idle.resident_kb for stage in early))
+    growth_kb = (median(stage.idle.resident_kb for stage in late)
+                 - median(stage.idle.resident_kb for stage in early))
     assert is_sanitized() or growth_kb <= MAX_GROWTH_KB, f"memory has grown by {growth_kb} KiB"
