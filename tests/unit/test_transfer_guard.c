@@ -129,27 +129,14 @@ TEST(the_end_of_one_large_write_does_not_clear_the_next) {
     assert_true(transfer_guard_prefers_no_stop(&scene->guard));
 }
 
-static void stay_in_kernel_after_large_write(struct scene *scene) {
-    scene->writes = 1;
-    scene->written_bytes = 1 << 20;
-    advice_after(scene, 0);
-    scene->run_us += 900000;
-    assert_int_equal(advice_after(scene, 500), GUARD_LOOK_AGAIN);
-    assert_int_equal(advice_after(scene, 1000), GUARD_STOP);
-    scene->wait = (struct guard_wait){0};
-}
-
-TEST(a_past_writer_that_stays_in_the_kernel_is_waited_for_only_once) {
-    stay_in_kernel_after_large_write(*state);
-    assert_int_equal(advice_after(*state, 0), GUARD_STOP);
-}
-
-TEST(a_thread_whose_long_call_proves_to_be_a_write_is_waited_for_again) {
+TEST(a_past_writer_that_works_in_the_kernel_is_not_waited_for_to_the_end) {
     struct scene *scene = *state;
-    stay_in_kernel_after_large_write(scene);
-    scene->writes++;
-    scene->written_bytes += 1 << 30;
-    assert_int_equal(advice_after(scene, 0), GUARD_LOOK_AGAIN);
+    see_blocked_in_transfer(scene);
+    advice_after(scene, 0);
+    scene->run_us += 30000;
+    assert_int_equal(advice_after(scene, 30), GUARD_LOOK_AGAIN);
+    scene->run_us += 30000;
+    assert_int_equal(advice_after(scene, 60), GUARD_STOP);
 }
 
 TEST(a_thread_that_never_gets_out_of_its_transfer_is_left_alone) {
@@ -180,8 +167,7 @@ int main(void) {
         SCENE_TEST(our_own_stop_does_not_make_the_next_request_wait),
         SCENE_TEST(a_thread_that_stays_in_the_kernel_is_waited_for),
         SCENE_TEST(the_end_of_one_large_write_does_not_clear_the_next),
-        SCENE_TEST(a_past_writer_that_stays_in_the_kernel_is_waited_for_only_once),
-        SCENE_TEST(a_thread_whose_long_call_proves_to_be_a_write_is_waited_for_again),
+        SCENE_TEST(a_past_writer_that_works_in_the_kernel_is_not_waited_for_to_the_end),
         SCENE_TEST(a_thread_that_never_gets_out_of_its_transfer_is_left_alone),
         SCENE_TEST(a_thread_that_only_blocks_too_briefly_to_be_read_is_stopped_in_the_end),
     };

@@ -11,6 +11,7 @@ enum {
      * waiting for one in the middle of its write. */
     SHORT_STRETCH_US = 250,  /* A write that has woken fills the buffer again sooner than this. */
     LONG_STRETCH_US = 20000, /* A thread that computes between writes is likely caught in one. */
+    ENDLESS_STRETCH_US = 50000, /* No buffer takes so long to fill. */
     BRISK_WAIT_US = 4000, /* For a thread whose small calls block too briefly for it to be read. */
     SLOW_WAIT_US = 15000, /* Its user time is shown in steps of 10 ms. */
 };
@@ -98,7 +99,8 @@ static int64_t extend(struct stretch *stretch, const struct thread_activity *now
 static bool has_left_kernel(const struct transfer_guard *guard, const struct thread_activity *first,
                             const struct thread_activity *now, int64_t stretch_us) {
     bool has_ended_call = calls_between(first, now) > 0;
-    if (now->user_ticks != first->user_ticks)
+    if (now->user_ticks != first->user_ticks ||
+        MIN(stretch_us, now->run_us - first->run_us) >= ENDLESS_STRETCH_US)
         return true;
     if (guard->has_ever_transferred)
         return has_ended_call && stretch_us >= LONG_STRETCH_US;
@@ -110,13 +112,6 @@ static const struct patience *patience_for(const struct transfer_guard *guard) {
     if (!guard->is_suspect)
         return &with_any_thread;
     return guard->is_unfinished || guard->has_large_writes ? &with_streamer : &with_suspect;
-}
-
-/* For a thread that has worked in the kernel through a whole wait, as each later request would wait
- * as long. If that was a write after all, the next judgement finds it. */
-static void forget_transfers(struct transfer_guard *guard) {
-    guard->has_ever_transferred = false;
-    guard->judged_until = 0;
 }
 
 enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,
@@ -144,11 +139,7 @@ enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const stru
     if (has_ended_call && run_us >= BRISK_WAIT_US && !guard->is_suspect &&
         !guard->has_ever_transferred)
         return GUARD_STOP;
-    if (time - wait->start < patience->wait_us)
-        return GUARD_LOOK_AGAIN;
-    if (patience == &with_any_thread && MIN(stretch_us, run_us) >= LONG_STRETCH_US)
-        forget_transfers(guard);
-    return patience->at_last;
+    return time - wait->start < patience->wait_us ? GUARD_LOOK_AGAIN : patience->at_last;
 }
 
 bool transfer_guard_prefers_no_stop(const struct transfer_guard *guard) {
