@@ -86,8 +86,10 @@ def test_a_report_on_stdout_follows_what_is_there(directory):
 
 @pytest.mark.parametrize("mode, status", [([], 124), (["--catch"], 125)])
 def test_the_proc_of_another_namespace_is_not_trusted(mode, status):
-    done = subprocess.run(["unshare", "--pid", "--fork", STACKD, "run", *mode, "-t", "0.01",
-                           "sleep", "1000"], capture_output=True, text=True)
+    # LeakSanitizer does trust it, and looks there for the threads of some other process.
+    done = subprocess.run(["unshare", "--pid", "--fork", "env", "ASAN_OPTIONS=detect_leaks=0",
+                           STACKD, "run", *mode, "-t", "0.01", "sleep", "1000"],
+                          capture_output=True, text=True)
     assert done.returncode == status and "another pid namespace" in done.stderr
 
 
