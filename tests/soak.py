@@ -177,7 +177,7 @@ def soak(directory: Path, stages: int, requests: int) -> Iterator[Stage]:
                 runs = [pool.submit(visitor.run, requests // CLIENTS) for visitor in visitors]
                 busy = usage_of(server.process.pid)
                 while wait(runs, timeout=0.1).not_done:
-                    busy = Usage(*map(max, busy, usage_of(server.process.pid)))
+                    busy = Usage(*(max(pair) for pair in zip(busy, usage_of(server.process.pid))))
             total += sum(run.result() for run in runs)
             for visitor in visitors:
                 visitor.client.close()
