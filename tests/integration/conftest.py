@@ -13,6 +13,13 @@ SLOW_FILES = {"test_architectures", "test_without_tables", "test_wait_for_functi
               "test_unwind", "test_remote_stacks"}
 
 
+def pytest_configure():
+    """Under `&` or nohup these start out ignored, and every child would ignore them too."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def pytest_collection_modifyitems(items):
     """A file goes whole to one worker, so a slow one at the end would leave the others idle."""
     items.sort(key=lambda item: item.path.stem not in SLOW_FILES)
