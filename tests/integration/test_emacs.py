@@ -28,7 +28,7 @@ class Terminal:
 
     def command(self, name):
         self.press("M-x")
-        self.expect(r"\nM-x\s*$")
+        self.expect(r"\nM-x\s*(\[.*\]\s*)?$")  # A late message shows in brackets.
         self.press(name, "Enter")
 
 
