@@ -13,6 +13,7 @@
 enum {
     MAX_OPEN_FILES = 1 << 16,
     MAX_LOADS = 3,
+    MAX_FALSE_EXITS = 4,
 };
 
 struct process_target {
@@ -137,9 +138,9 @@ static bool list_threads(struct target *target, GArray *threads, struct error *e
     return true;
 }
 
-static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
-                    struct error *error) {
-    struct process *process = (struct process *)target;
+static bool try_capture(struct process *process, const struct capture_request *request,
+                        GArray *threads, struct error *error) {
+    struct target *target = &process->target;
     if (!check_access(process, error))
         return false;
     SCOPED_LOCK(control_lock(process->control));
@@ -153,6 +154,22 @@ static bool capture(struct target *target, const struct capture_request *request
         return has_exited(process, error);
     return FAIL(error, ERROR_NO_SUCH_THREAD, "process %d has no thread %d; `threads` lists them",
                 target->pid, request->tid);
+}
+
+/* In the middle of an exec, a process can look for a moment as if it had exited. */
+static bool has_only_seemed_to_exit(struct process *process, const struct error *error, int tries) {
+    return error->kind == ERROR_NO_SUCH_PROCESS && tries < MAX_FALSE_EXITS &&
+           process_map_choose_thread(&process->map);
+}
+
+static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
+                    struct error *error) {
+    struct process *process = (struct process *)target;
+    for (int tries = 0; !try_capture(process, request, threads, error); tries++) {
+        if (!has_only_seemed_to_exit(process, error, tries))
+            return false;
+    }
+    return true;
 }
 
 static size_t read_memory(struct target *target, uint64_t runtime_address, void *out, size_t size) {

@@ -17,6 +17,7 @@ enum {
     FLAG_EXITING = 0x4, /* Set before the thread gives up its memory, and then becomes a zombie. */
     FLAG_KERNEL_THREAD = 0x00200000,
     MAX_LISTINGS = 4,
+    EXEC_DELAY_US = 200,
 };
 
 int procfs_open(int pid) {
@@ -143,6 +144,10 @@ bool procfs_list_threads(int process, GArray *tids) {
         append_listing(directory, tids);
         size_t count = tids->len - latest;
         int *tid = (int *)tids->data;
+        if (count == 0 && procfs_count_threads(process) > 0) { /* An exec is changing the leader. */
+            g_usleep(EXEC_DELAY_US);
+            continue;
+        }
         if (count == 0 || (count == latest - previous &&
                            memcmp(tid + previous, tid + latest, count * sizeof *tid) == 0)) {
             g_array_remove_range(tids, 0, latest);
