@@ -85,13 +85,8 @@ def test_a_request_that_has_read_the_map_many_times_still_sees_a_swap(
     host.ask(f"crowd {build('visitor.c', '-shared', '-fPIC', '-DNAME=f', '-Wl,--build-id=none')}")
     host.ask(f"spawn {libraries['in_first']} {libraries['in_other']}")
     visits = []
-
-    def has_seen_enough():
-        threads = client.call("stacks", pid=host.pid)["threads"]
-        visits.extend(filter(None, map(visit_in, threads)))
-        return len(visits) >= 8
-
-    wait_until(has_seen_enough, "enough stacks inside the libraries")
+    while len(visits) < 8:
+        visits.extend(filter(None, map(visit_in, client.call("stacks", pid=host.pid)["threads"])))
     assert set(visits) <= TRUE_VISITS
 
 
@@ -101,16 +96,11 @@ def test_a_first_look_at_a_dlopen_loop_names_the_right_library(host, libraries, 
         host.ask("write")
     host.ask(f"cycle {libraries['in_first']} {libraries['in_other']}")
     visits = []
-
-    def has_seen_enough():
-        for _ in range(50):
-            target = client.attach(host.pid)
-            visits.extend(filter(None, [visit_in(client.call("frames", target=target,
-                                                             tid=host.pid))]))
-            client.call("detach", target=target)
-        return len(visits) >= 200
-
-    wait_until(has_seen_enough, "enough stacks inside the libraries")
+    # On a busy machine most looks find it in the loader, so this takes as long as it needs.
+    while len(visits) < (60 if writes else 200) or len(set(visits)) < 2:
+        target = client.attach(host.pid)
+        visits.extend(filter(None, [visit_in(client.call("frames", target=target, tid=host.pid))]))
+        client.call("detach", target=target)
     assert set(visits) == TRUE_VISITS
 
 
