@@ -33,10 +33,14 @@ def test_a_blocked_transfer_is_not_cut_short_for_more_registers(witness, client,
 def test_a_transfer_that_is_running_at_the_first_look_is_not_cut_short(witness, any_client, role):
     program = witness(role)
     wait_until(lambda: seen(program)["laps"] > 100)
+    threads = []
     for _ in range(20):
         target = any_client.attach(program.pid)
-        assert "stream" in functions(thread_named(any_client.call("stacks", target=target), role))
+        threads.append(thread_named(any_client.call("stacks", target=target), role))
         any_client.call("detach", target=target)
+    # One that shares our processor may never be caught blocked, and is then left alone.
+    taken = [thread for thread in threads if thread["end"]["reason"] != "unavailable"]
+    assert len(taken) > 10 and all("stream" in functions(thread) for thread in taken)
     assert seen(program)["interruptions"] == 0
 
 

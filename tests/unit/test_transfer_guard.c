@@ -158,6 +158,20 @@ TEST(a_thread_that_only_blocks_too_briefly_to_be_read_is_stopped_in_the_end) {
     assert_int_equal(advice_after(scene, 250), GUARD_STOP);
 }
 
+TEST(a_thread_that_may_be_sending_is_left_alone_unless_it_is_seen_in_other_waits) {
+    struct scene *scene = *state;
+    g_autofree char *files = g_build_filename(scene->task, "fd", NULL);
+    g_autofree char *link = g_build_filename(files, "3", NULL);
+    assert_int_equal(g_mkdir(files, S_IRWXU) || symlink("socket:[1]", link), 0);
+    scene->sleeps += 1000;
+    advice_after(scene, 0);
+    assert_int_equal(g_remove(link) || g_remove(files), 0);
+    assert_int_equal(advice_after(scene, 250), GUARD_LOOK_AGAIN);
+    assert_int_equal(advice_after(scene, 2000), GUARD_LEAVE);
+    transfer_guard_note(&scene->guard, &scene->probe);
+    assert_int_equal(advice_after(scene, 250), GUARD_STOP);
+}
+
 #define SCENE_TEST(name) cmocka_unit_test_setup_teardown(name, scene_create, scene_destroy)
 
 int main(void) {
@@ -170,6 +184,7 @@ int main(void) {
         SCENE_TEST(a_past_writer_that_works_in_the_kernel_is_not_waited_for_to_the_end),
         SCENE_TEST(a_thread_that_never_gets_out_of_its_transfer_is_left_alone),
         SCENE_TEST(a_thread_that_only_blocks_too_briefly_to_be_read_is_stopped_in_the_end),
+        SCENE_TEST(a_thread_that_may_be_sending_is_left_alone_unless_it_is_seen_in_other_waits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -28,6 +28,7 @@ static const struct patience with_streamer = {LONG_STRETCH_US, 2000000, GUARD_LE
 
 void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe) {
     guard->is_unfinished = probe->stop_effect == STOP_CUTS_TRANSFER;
+    guard->has_other_waits |= !guard->is_unfinished;
     if (!guard->is_unfinished)
         return;
     guard->seen_until = g_get_monotonic_time() + MEMORY_US;
@@ -74,9 +75,9 @@ static void judge(struct transfer_guard *guard, const struct probe *probe,
     guard->has_large_writes =
         now->written_bytes - before->written_bytes > (now->writes - before->writes) * PIPE_BUF;
     guard->has_ever_transferred |= guard->has_large_writes;
-    guard->is_suspect =
-        guard->is_unfinished || (blocks_often && (guard->has_large_writes || has_unknown_calls ||
-                                                  has_blocking_socket(probe)));
+    guard->may_send = blocks_often && has_blocking_socket(probe);
+    guard->is_suspect = guard->is_unfinished || guard->may_send ||
+                        (blocks_often && (guard->has_large_writes || has_unknown_calls));
     guard->judged = *now;
     guard->judged_until = g_get_monotonic_time() + MEMORY_US;
 }
@@ -111,7 +112,9 @@ static bool has_left_kernel(const struct transfer_guard *guard, const struct thr
 static const struct patience *patience_for(const struct transfer_guard *guard) {
     if (!guard->is_suspect)
         return &with_any_thread;
-    return guard->is_unfinished || guard->has_large_writes ? &with_streamer : &with_suspect;
+    bool streams = guard->is_unfinished || guard->has_large_writes ||
+                   (guard->may_send && !guard->has_other_waits);
+    return streams ? &with_streamer : &with_suspect;
 }
 
 enum guard_advice transfer_guard_advise(struct transfer_guard *guard, const struct probe *probe,

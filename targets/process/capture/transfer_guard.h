@@ -24,6 +24,8 @@ struct transfer_guard {
     bool is_unfinished; /* A transfer is what it was last seen blocked in, however long ago. */
     bool is_suspect;    /* It blocks often, in a way that suggests transfers. */
     bool has_large_writes;
+    bool may_send;        /* It blocks often, and a `send` of any size would not be counted. */
+    bool has_other_waits; /* It has been seen blocked in something else than a transfer. */
     bool has_ever_transferred;
     bool is_slow_to_clear; /* It is so seldom out of the kernel that the wait for that was long. */
     uint64_t cleared_kernel_ticks; /* When it was last known to be in no transfer. */
@@ -47,7 +49,7 @@ bool transfer_guard_has_seen(const struct transfer_guard *guard);
 enum guard_advice {
     GUARD_LOOK_AGAIN,
     GUARD_STOP,
-    GUARD_LEAVE, /* It is surely streaming, and has not been caught blocked. */
+    GUARD_LEAVE, /* It seems to be streaming, and has not been caught blocked. */
 };
 
 /* For a thread that does not stay blocked. */
