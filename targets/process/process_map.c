@@ -148,6 +148,17 @@ static bool still_has(struct map_source *source, const struct region *region) {
            strcmp(path + strlen(region->path), region->is_deleted ? " (deleted)" : "") == 0;
 }
 
+/* Another library may have taken the region's place since it was listed. On overlayfs the inode
+ * numbers of one file can differ, so the name must differ too. */
+static bool is_another_file(int file, const struct region *region) {
+    struct stat status;
+    if (fstat(file, &status) != 0 || status.st_ino == region->inode)
+        return false;
+    g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
+    g_autofree char *path = g_file_read_link(link, NULL);
+    return path && !g_str_has_prefix(path, region->path);
+}
+
 /* map_files takes a capability to open. exe does not, and outlives its path just as well. */
 static int open_region(struct map_source *source, const struct region *region) {
     struct process_map *map = map_of(source);
@@ -155,6 +166,10 @@ static int open_region(struct map_source *source, const struct region *region) {
     snprintf(path, sizeof path, "/proc/self/fd/%d/map_files/%" PRIx64 "-%" PRIx64, map->thread,
              region->start, region->end);
     int file = file_open_regular(FILE_OUR_ROOT, path);
+    if (file >= 0 && is_another_file(file, region)) {
+        close(file);
+        return -1;
+    }
     struct stat status;
     if (file >= 0 || fstatat(map->thread, "exe", &status, 0) != 0 || status.st_ino != region->inode)
         return file;
