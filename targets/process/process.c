@@ -13,7 +13,6 @@
 enum {
     MAX_OPEN_FILES = 1 << 16,
     MAX_LOADS = 3,
-    MAX_FALSE_EXITS = 4,
 };
 
 struct process_target {
@@ -109,11 +108,9 @@ static void describe_holds(const struct process *process, GArray *threads) {
 
 /* A process has its main thread's name, which an exec changes. */
 static void update_name(struct target *target, const GArray *threads) {
-    for (size_t i = 0; i < threads->len; i++) {
-        const struct thread *thread = &g_array_index(threads, struct thread, i);
-        if (thread->tid == target->pid)
-            g_strlcpy(target->name, thread->name, sizeof target->name);
-    }
+    const struct thread *leader = thread_list_find(threads, target->pid);
+    if (leader)
+        g_strlcpy(target->name, leader->name, sizeof target->name);
 }
 
 static bool list_threads(struct target *target, GArray *threads, struct error *error) {
@@ -138,9 +135,9 @@ static bool list_threads(struct target *target, GArray *threads, struct error *e
     return true;
 }
 
-static bool try_capture(struct process *process, const struct capture_request *request,
-                        GArray *threads, struct error *error) {
-    struct target *target = &process->target;
+static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
+                    struct error *error) {
+    struct process *process = (struct process *)target;
     if (!check_access(process, error))
         return false;
     SCOPED_LOCK(control_lock(process->control));
@@ -154,22 +151,6 @@ static bool try_capture(struct process *process, const struct capture_request *r
         return has_exited(process, error);
     return FAIL(error, ERROR_NO_SUCH_THREAD, "process %d has no thread %d; `threads` lists them",
                 target->pid, request->tid);
-}
-
-/* In the middle of an exec, a process can look for a moment as if it had exited. */
-static bool has_only_seemed_to_exit(struct process *process, const struct error *error, int tries) {
-    return error->kind == ERROR_NO_SUCH_PROCESS && tries < MAX_FALSE_EXITS &&
-           process_map_choose_thread(&process->map);
-}
-
-static bool capture(struct target *target, const struct capture_request *request, GArray *threads,
-                    struct error *error) {
-    struct process *process = (struct process *)target;
-    for (int tries = 0; !try_capture(process, request, threads, error); tries++) {
-        if (!has_only_seemed_to_exit(process, error, tries))
-            return false;
-    }
-    return true;
 }
 
 static size_t read_memory(struct target *target, uint64_t runtime_address, void *out, size_t size) {

@@ -13,6 +13,7 @@ enum {
     STAT_FIELD_FLAGS = 9,
     STAT_FIELD_USER_TIME = 14,
     STAT_FIELD_KERNEL_TIME = 15,
+    STAT_FIELD_THREAD_COUNT = 20,
     STAT_FIELD_START_TIME = 22,
     FLAG_EXITING = 0x4, /* Set before the thread gives up its memory, and then becomes a zombie. */
     FLAG_KERNEL_THREAD = 0x00200000,
@@ -77,6 +78,8 @@ bool procfs_parse_stat(const char *text, struct task_stat *stat) {
             stat->user_ticks = strtoull(field, NULL, 10);
         } else if (number == STAT_FIELD_KERNEL_TIME) {
             stat->kernel_ticks = strtoull(field, NULL, 10);
+        } else if (number == STAT_FIELD_THREAD_COUNT) {
+            stat->thread_count = (int)strtol(field, NULL, 10);
         } else if (number == STAT_FIELD_START_TIME) {
             stat->start_ticks = strtoull(field, NULL, 10);
             return true;
@@ -106,6 +109,13 @@ bool procfs_read_process_stat(int process, struct task_stat *stat) {
 size_t procfs_count_threads(int process) {
     struct stat status; /* A directory has two links, and one more for each directory in it. */
     return fstatat(process, "task", &status, 0) == 0 ? MAX(status.st_nlink, 2) - 2 : 0;
+}
+
+/* A leader that an exec is replacing counts the thread that execs too, and then counts none. */
+bool procfs_has_exited(int process) {
+    struct task_stat stat;
+    return !procfs_read_process_stat(process, &stat) ||
+           (stat.state == THREAD_EXITED && stat.thread_count == 1);
 }
 
 static int compare_tids(const void *a, const void *b) {
@@ -144,7 +154,7 @@ bool procfs_list_threads(int process, GArray *tids) {
         append_listing(directory, tids);
         size_t count = tids->len - latest;
         int *tid = (int *)tids->data;
-        if (count == 0 && procfs_count_threads(process) > 0) { /* An exec is changing the leader. */
+        if (count == 0 && !procfs_has_exited(process)) { /* An exec is changing the leader. */
             g_usleep(EXEC_DELAY_US);
             continue;
         }

@@ -9,6 +9,7 @@ struct task_stat {
     enum thread_state state;
     bool is_kernel_thread;
     int parent;
+    int thread_count; /* Of its process, with a leader that has exited. */
     uint64_t user_ticks;
     uint64_t kernel_ticks;
     uint64_t start_ticks;
@@ -37,6 +38,10 @@ bool procfs_read_process_stat(int process, struct task_stat *stat);
 
 /* Counts a leader that has exited, too. 0 if the process has gone. */
 size_t procfs_count_threads(int process);
+
+/* True only if every thread has. In the middle of an exec, a process can seem to have no live
+ * thread by any other test. */
+bool procfs_has_exited(int process);
 
 /* Replaces `tids`, an array of int, with the process's threads in ascending order. */
 bool procfs_list_threads(int process, GArray *tids);

@@ -18,7 +18,7 @@ static int open_process(int pid, struct task_stat *stat) {
 static bool read_member(int pid, struct tree_member *member) {
     struct task_stat stat;
     SCOPED_DESCRIPTOR process = open_process(pid, &stat);
-    if (process < 0 || (stat.state == THREAD_EXITED && procfs_count_threads(process) <= 1))
+    if (process < 0 || (stat.state == THREAD_EXITED && procfs_has_exited(process)))
         return false;
     *member = (struct tree_member){pid, stat.parent, .start_ticks = stat.start_ticks};
     g_strlcpy(member->name, stat.name, sizeof member->name);

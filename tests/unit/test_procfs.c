@@ -71,6 +71,7 @@ TEST(a_thread_has_exited_once_it_has_begun_to) {
         procfs_parse_stat("7 (a) R (b) S 1 7 7 0 -1 4194304 1 0 0 0 0 0 0 0 20 0 1 0 99 0", &stat));
     assert_string_equal(stat.name, "a) R (b");
     assert_int_equal(stat.state, THREAD_SLEEPING);
+    assert_int_equal(stat.thread_count, 1);
     assert_int_equal(stat.start_ticks, 99);
     assert_true(
         procfs_parse_stat("7 (a) R 1 7 7 0 -1 4194308 1 0 0 0 0 0 0 0 20 0 1 0 99 0", &stat));
