@@ -51,8 +51,8 @@ static bool try_threads(struct process_map *map) {
  * moment a live process can seem to have no live thread. */
 bool process_map_choose_thread(struct process_map *map) {
     for (int tries = 0; !try_threads(map); tries++) {
-        if (procfs_count_threads(map->process) <= 1 || tries == MAX_TRIES)
-            return try_threads(map);
+        if (tries == MAX_TRIES || procfs_has_exited(map->process))
+            return false;
         g_usleep(RETRY_DELAY_US);
     }
     return true;
@@ -136,16 +136,21 @@ static bool list_regions(struct map_source *source, GArray *regions) {
     return true;
 }
 
+/* Whether a link of /proc's leads to a file of the region's name. */
+static bool links_to(int directory, const char *link, const struct region *region) {
+    char path[PATH_MAX + 16];
+    ssize_t length = readlinkat(directory, link, path, sizeof path - 1);
+    path[MAX(length, 0)] = '\0';
+    return g_str_has_prefix(path, region->path) &&
+           strcmp(path + strlen(region->path), region->is_deleted ? " (deleted)" : "") == 0;
+}
+
 static bool still_has(struct map_source *source, const struct region *region) {
     if (region->inode == 0)
         return strcmp(region->path, "[vdso]") == 0;
     char link[64];
     snprintf(link, sizeof link, "map_files/%" PRIx64 "-%" PRIx64, region->start, region->end);
-    char path[PATH_MAX + 16];
-    ssize_t length = readlinkat(map_of(source)->thread, link, path, sizeof path - 1);
-    path[MAX(length, 0)] = '\0';
-    return g_str_has_prefix(path, region->path) &&
-           strcmp(path + strlen(region->path), region->is_deleted ? " (deleted)" : "") == 0;
+    return links_to(map_of(source)->thread, link, region);
 }
 
 /* Another library may have taken the region's place since it was listed. On overlayfs the inode
@@ -155,8 +160,7 @@ static bool is_another_file(int file, const struct region *region) {
     if (fstat(file, &status) != 0 || status.st_ino == region->inode)
         return false;
     g_autofree char *link = g_strdup_printf("/proc/self/fd/%d", file);
-    g_autofree char *path = g_file_read_link(link, NULL);
-    return path && !g_str_has_prefix(path, region->path);
+    return !links_to(AT_FDCWD, link, region);
 }
 
 /* map_files takes a capability to open. exe does not, and outlives its path just as well. */
