@@ -31,11 +31,23 @@ void shot_prepare_copy(struct shot *shot, size_t size) {
                       size);
 }
 
-void shot_walk(struct shot *shot) {
+static bool has_lost_its_way(const struct stack *stack) {
+    for (size_t i = 0; i < stack->count; i++) {
+        if (!stack->frames[i].mapping || stack->frames[i].method == METHOD_SCAN)
+            return true;
+    }
+    return stack->end != END_OUTERMOST && stack->end != END_LIMIT;
+}
+
+bool shot_walk(struct shot *shot) {
     struct shoot *shoot = shot->shoot;
-    struct walk_subject subject = {shoot->arch, shoot->process->target.map, &shot->window.reader};
+    struct address_map *map = shoot->process->target.map;
+    struct walk_subject subject = {shoot->arch, map, &shot->window.reader};
+    uint64_t earlier_misses = address_map_counts(map).misses;
     walk_stack(&subject, &shoot->request->walk, &shot->registers, &shot->thread->stack);
     shot->is_walked = false;
+    return address_map_counts(map).misses == earlier_misses ||
+           !has_lost_its_way(&shot->thread->stack);
 }
 
 void shot_walk_live(struct shot *shot) {
@@ -78,25 +90,14 @@ static bool is_worth_stop(const struct shot *shot) {
     return (stack->lacked_register && !is_whole) || !probe_would_notice_stop(&shot->known->probe);
 }
 
-bool shot_has_lost_its_way(const struct shot *shot) {
-    const struct stack *stack = &shot->thread->stack;
-    for (size_t i = 0; i < stack->count; i++) {
-        if (!stack->frames[i].mapping || stack->frames[i].method == METHOD_SCAN)
-            return true;
-    }
-    return stack->end != END_OUTERMOST && stack->end != END_LIMIT;
-}
-
 /* False if the thread may have left a library, which then went, before the walk looked for it. Of
  * a stopped thread's libraries, those that the map knew were checked while it was held. */
 static bool walk_copy(struct shot *shot) {
     struct address_map *map = shot->shoot->process->target.map;
-    struct address_map_counts before = address_map_counts(map);
-    shot_walk(shot);
-    struct address_map_counts after = address_map_counts(map);
+    uint64_t earlier_checks = address_map_counts(map).unloadable_checks;
     bool is_in_doubt =
-        (after.misses > before.misses && shot_has_lost_its_way(shot)) ||
-        (after.unloadable_checks > before.unloadable_checks && shot->source == FROM_PROBE);
+        !shot_walk(shot) ||
+        (address_map_counts(map).unloadable_checks > earlier_checks && shot->source == FROM_PROBE);
     if (!is_in_doubt || control_is_paused(shot->shoot->process->control) ||
         (shot->source == FROM_PROBE && probe_confirm(&shot->known->probe)))
         return true;

@@ -78,9 +78,9 @@ bool shot_take_registers(struct shot *shot, const struct tracee *tracee);
 /* Sets the window to the top of the stack, ready to be filled. */
 void shot_prepare_copy(struct shot *shot, size_t size);
 
-/* The first walks the window as it is. The second reads the thread, which must be still. */
-void shot_walk(struct shot *shot);
-void shot_walk_live(struct shot *shot);
+/* Walks the window as it is. False if the walk went as it would have if one of its libraries had
+ * gone since the copy. */
+bool shot_walk(struct shot *shot);
 
-/* Whether the walk went as it would have if one of its libraries had gone. */
-bool shot_has_lost_its_way(const struct shot *shot);
+/* Reads the thread as it goes, so the thread must be still. */
+void shot_walk_live(struct shot *shot);

@@ -6,7 +6,6 @@
 enum {
     MAX_TRIES = 4,
     MAX_AWAITED = 128, /* Each locks 68 KiB of memory. */
-    PATIENCE_US = 2000000,
     READS_UNKNOWN = -1,
 };
 
@@ -49,18 +48,14 @@ static bool may_have_met_new_library(const struct shot *shot) {
 
 /* False if a stop could give a better stack. The copy has no red zone, and ends at 64 KiB. */
 static bool walk_sample(struct shot *shot, struct perf_sample *sample) {
-    struct address_map *map = shot->shoot->process->target.map;
     if (!sample->registers.known)
         return false;
     shot->registers = sample->registers;
     stack_window_init(&shot->window, shot->registers.values[shot->shoot->arch->sp_slot],
                       sample->stack, sample->size);
     shot->window.size = sample->size;
-    address_map_expire(map);
-    uint64_t earlier_misses = address_map_counts(map).misses;
-    shot_walk(shot);
-    bool may_lack_library =
-        address_map_counts(map).misses > earlier_misses && shot_has_lost_its_way(shot);
+    address_map_expire(shot->shoot->process->target.map);
+    bool may_lack_library = !shot_walk(shot);
     /* In `sigreturn`, the kernel may have put back only some of the registers. */
     const struct stack *stack = &shot->thread->stack;
     bool may_be_torn = stack->count == 0 || stack->frames[0].is_trampoline;
@@ -72,7 +67,7 @@ bool shot_try_snapshot(struct shot *shot) {
     if (!shot->snapshot)
         return begin(shot);
     bool is_overdue = perf_snapshot_is_overdue(shot->snapshot) ||
-                      g_get_monotonic_time() - shot->guard_wait.start > PATIENCE_US;
+                      g_get_monotonic_time() - shot->guard_wait.start > GUARD_LONGEST_WAIT_US;
     g_autofree struct perf_sample *sample = perf_snapshot_take(shot->snapshot);
     if (!sample && !is_overdue)
         return true;

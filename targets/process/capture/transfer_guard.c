@@ -24,7 +24,7 @@ struct patience {
 
 static const struct patience with_any_thread = {SHORT_STRETCH_US, 1000000, GUARD_STOP};
 static const struct patience with_suspect = {LONG_STRETCH_US, 250000, GUARD_STOP};
-static const struct patience with_streamer = {LONG_STRETCH_US, 2000000, GUARD_LEAVE};
+static const struct patience with_streamer = {LONG_STRETCH_US, GUARD_LONGEST_WAIT_US, GUARD_LEAVE};
 
 void transfer_guard_note(struct transfer_guard *guard, const struct probe *probe) {
     guard->is_unfinished = probe->stop_effect == STOP_CUTS_TRANSFER;
@@ -75,7 +75,7 @@ static void judge(struct transfer_guard *guard, const struct probe *probe,
     guard->has_large_writes =
         now->written_bytes - before->written_bytes > (now->writes - before->writes) * PIPE_BUF;
     guard->has_ever_transferred |= guard->has_large_writes;
-    guard->may_send = blocks_often && has_blocking_socket(probe);
+    guard->may_send = blocks_often && !guard->has_large_writes && has_blocking_socket(probe);
     guard->is_suspect = guard->is_unfinished || guard->may_send ||
                         (blocks_often && (guard->has_large_writes || has_unknown_calls));
     guard->judged = *now;

@@ -8,6 +8,10 @@
 
 #include "targets/process/capture/thread_activity.h"
 
+enum {
+    GUARD_LONGEST_WAIT_US = 2000000
+};
+
 /* The time since a thread last blocked, as far as we have seen it. */
 struct stretch {
     uint64_t sleeps;      /* The thread's count, which stays the same throughout, */
@@ -24,7 +28,7 @@ struct transfer_guard {
     bool is_unfinished; /* A transfer is what it was last seen blocked in, however long ago. */
     bool is_suspect;    /* It blocks often, in a way that suggests transfers. */
     bool has_large_writes;
-    bool may_send;        /* It blocks often, and a `send` of any size would not be counted. */
+    bool may_send;        /* It blocks often, and may do so in a `send`, which is not counted. */
     bool has_other_waits; /* It has been seen blocked in something else than a transfer. */
     bool has_ever_transferred;
     bool is_slow_to_clear; /* It is so seldom out of the kernel that the wait for that was long. */
