@@ -58,12 +58,20 @@ void run_control_note_stop(struct run_control *control, const char *text, struct
     }
 }
 
+/* lldb-server resumes threads one by one, and says that it has failed if an early one meanwhile
+ * ends the rest by an exit or an exec. That stop then follows. */
+static bool is_overtaken_resume(const struct run_control *control, const char *text) {
+    struct link *link = &control->stub->link;
+    return control->is_running && control->stub->is_lldb && strcmp(text, "E1e") == 0 &&
+           link_listen(link, g_get_monotonic_time() + link->patience_us);
+}
+
 static bool note_events(struct run_control *control, bool may_be_ours) {
     GQueue *events = &control->stub->link.events;
     bool has_any = events->length > 0;
     while (events->length > 0) {
         g_autofree char *text = g_queue_pop_head(events);
-        if (control->is_attached)
+        if (control->is_attached && !is_overtaken_resume(control, text))
             run_control_note_stop(control, text, stop_reply_parse(text), may_be_ours);
     }
     return has_any;

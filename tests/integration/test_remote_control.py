@@ -98,6 +98,27 @@ def test_an_exit_is_announced(inside, network, stub, program):
 
 
 @both_stubs
+def test_an_exit_while_the_stub_is_still_resuming_threads_is_no_lost_connection(
+        inside, network, stub, program):
+    program.ask("crowd")
+    target = inside.call("attach", remote=getattr(network, stub)(program.pid))["target"]
+    tell(program, "exit")
+    inside.send({"jsonrpc": "2.0", "method": "resume", "params": {"target": target}})
+    assert inside.call("wait", target=target) == {"state": "exited", "exitCode": 7}
+
+
+@both_stubs
+def test_an_exec_while_the_stub_is_still_resuming_threads_is_followed(
+        inside, network, stub, program, build):
+    program.ask("crowd")
+    target = inside.call("attach", remote=getattr(network, stub)(program.pid))["target"]
+    tell(program, f"exec {build('eventful.c')}")
+    inside.call("resume", target=target)
+    assert program.read_line() == "ready"
+    assert len(inside.call("stacks", target=target)["threads"]) == 2
+
+
+@both_stubs
 def test_a_new_library_and_a_new_program_are_followed(inside, network, stub, program, build):
     target = run_under(inside, network, stub, program)
     inside.call("stacks", target=target)

@@ -1,6 +1,6 @@
 /* Does as each line of input says, and answers with how many signals it has handled: "crash",
- * "abort", "exit", "exec PROGRAM", "load LIBRARY", "fork", "storm", "raise NUMBER", or anything
- * else for nothing. With an argument, it does that first. */
+ * "abort", "exit", "exec PROGRAM", "load LIBRARY", "fork", "storm", "crowd", "raise NUMBER", or
+ * anything else for nothing. With an argument, it does that first. */
 #include "common.h"
 
 #include <dlfcn.h>
@@ -40,6 +40,11 @@ static void start_storm(void) {
         start_thread_named("storm", storm, NULL);
 }
 
+static void start_crowd(void) {
+    for (int i = 0; i < 200; i++)
+        start_thread_named("idle", idle, NULL);
+}
+
 static void raise_handled(int number) {
     signal(number, count_signal);
     raise(number);
@@ -53,6 +58,8 @@ static void obey(const char *command) {
         abort();
     else if (strcmp(command, "storm") == 0)
         start_storm();
+    else if (strcmp(command, "crowd") == 0)
+        start_crowd();
     else if (argument && strncmp(command, "raise ", 6) == 0)
         raise_handled((int)strtol(argument, NULL, 10));
     else if (strcmp(command, "exit") == 0)
