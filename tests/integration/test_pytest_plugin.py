@@ -104,6 +104,23 @@ def test_after(): pass
     assert "spin_forever" in faults(directory)["test_spins"]
 
 
+def test_tests_off_the_main_thread_are_timed_too(session, directory):
+    (directory / "conftest.py").write_text("""
+import concurrent.futures, _pytest.runner
+def pytest_runtest_protocol(item, nextitem):
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        return pool.submit(_pytest.runner.pytest_runtest_protocol, item, nextitem).result()
+""")
+    status, output = session("""
+@pytest.mark.stackd_timeout(600)
+def test_before(): pass
+@pytest.mark.stackd_timeout(0.2, func_only=True)
+def test_hangs(): native.lock_twice()
+""", "-v")
+    assert status != 0 and "test_before PASSED" in output
+    assert "test_hangs ran for more than 0.2 s" in output and "lock_twice" in output
+
+
 def test_fixtures_are_timed_too(session, directory):
     (directory / "pytest.ini").write_bytes(b"[pytest]\r\nstackd_timeout = 1\r\n")
     _, output = session("""

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from pathlib import Path
 from typing import IO, Any, Generator, Optional
 
@@ -104,8 +105,11 @@ class Timer:
             assert launcher.stdin and launcher.stdout
             orders = open(os.dup(launcher.stdin.fileno()), "wb", buffering=0)
             set_tracer(int(launcher.stdout.readline()))
-        signal.signal(watchdog.INTERRUPT, self.interrupt)
-        faulthandler.register(watchdog.INTERRUPT, python_stacks, chain=True)
+        # Before 3.6, pytest-xdist now and then runs a worker's tests on another thread.
+        can_interrupt = threading.current_thread() is threading.main_thread()
+        if can_interrupt:
+            signal.signal(watchdog.INTERRUPT, self.interrupt)
+        faulthandler.register(watchdog.INTERRUPT, python_stacks, chain=can_interrupt)
         for undo in (python_stacks.close, lambda: faulthandler.unregister(watchdog.INTERRUPT),
                      orders.close):
             self.config.add_cleanup(undo)
