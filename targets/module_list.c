@@ -74,7 +74,7 @@ static void add_other_code(const GArray *mapped, GArray *regions) {
             (next < count && g_array_index(regions, struct region, next).start < seen->end))
             continue;
         struct region region = {seen->start, seen->end, .path = g_strdup(seen->path),
-                                .is_code = true};
+                                .is_code = true, .is_missing_vdso = seen->is_missing_vdso};
         g_array_append_val(regions, region);
     }
     g_array_sort(regions, compare_starts);

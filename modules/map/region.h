@@ -14,6 +14,7 @@ struct region {
     char *path;     /* Or a label such as "[vdso]", or "". */
     bool is_deleted;
     bool is_code;
+    bool is_missing_vdso; /* A core has none of its bytes, and no file has them either. */
     bool may_be_unloaded; /* It is code that can be swapped for other code while we look. */
 };
 

@@ -73,6 +73,7 @@ static void add_modules(struct core_map *map, const struct sightings *sightings,
 void core_map_survey(struct core_map *map, const struct core_notes *notes) {
     map->pid = notes->pid;
     struct loader loader = {&map->memory, map->file->format, notes->auxv};
+    map->vdso_address = loader_auxv_value(&loader, AT_SYSINFO_EHDR);
     const struct region *file = file_at(notes->files, loader_program_address(&loader));
     g_autofree char *path = file ? g_strdup(file->path) : loader_program_path(&loader);
     SCOPED_SIGHTINGS sightings;
@@ -95,10 +96,13 @@ static bool list_regions(struct map_source *source, GArray *regions) {
     uint64_t end = 0;
     for (size_t i = 0; i < map->file->load.count; i++) {
         const struct range *range = &map->file->load.ranges[i];
-        uint32_t flags = g_array_index(map->file->segments, struct elf_segment, range->value).flags;
-        if (!(flags & PF_X) || range->start < end)
+        const struct elf_segment *segment =
+            &g_array_index(map->file->segments, struct elf_segment, range->value);
+        if (!(segment->flags & PF_X) || range->start < end)
             continue;
         struct region region = {range->start, range->end, .path = "", .is_code = true};
+        region.is_missing_vdso =
+            range->start != 0 && range->start == map->vdso_address && segment->file_size == 0;
         g_array_append_val(code, region);
         end = range->end;
     }

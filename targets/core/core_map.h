@@ -12,6 +12,7 @@ struct core_map {
     struct module_cache *cache;
     char *directory; /* The core's. */
     int pid;
+    uint64_t vdso_address;
     GPtrArray *modules;
     struct faults faults; /* Of the list as a whole. */
 };

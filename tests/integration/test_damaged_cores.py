@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 from cores import (HEADER_SIZE, NT_FILE, NT_PRSTATUS, SEGMENT, dump_core, dumping, gcore,
                    kernel_core, notes, segments)
-from harness import STACKD, RpcError, compile_program, functions, oldest_first, run
+from harness import (PATIENCE, STACKD, RpcError, addresses, compile_program, functions,
+                     oldest_first, run)
 from naming import NO_BUILD_ID
 
 CRASH = ["store", "obey", "relay", "victim"]
@@ -269,6 +270,27 @@ def test_a_handle_outlasts_deletion_but_not_shrinking(core, client):
     assert client.call("stacks", target=deleted) == whole
     assert "No such file" in refusal(client, core=str(core))
     assert refusal(client, target=shrunk).startswith(f"badFile: {copy} has changed")
+
+
+def test_both_kinds_of_signal_frame_are_crossed_without_the_vdso(build, start, directory):
+    """qemu 10 leaves it out of every core. Here it is taken out of the kernel's."""
+    program = start(*dumping(build("unwind/nested_traps.c", "-m32")), ready=None, cwd=directory)
+    program.process.wait(PATIENCE)
+    (core,) = directory.glob("core*")
+    (whole,) = dump_core(core)["threads"]
+    trampolines = [frame for frame in whole["frames"] if frame.get("signal")]
+    assert [frame["module"] for frame in trampolines] == ["[vdso]"] * 2
+
+    data = core.read_bytes()
+    first, count = struct.unpack_from("<28xI12xH", data)
+    for header in range(first, first + 32 * count, 32):
+        address, size = struct.unpack_from("<8xI4xI", data, header)
+        if 0 <= int(trampolines[0]["pc"], 16) - address < size:
+            patch(core, header + 16, bytes(4))
+    (thread,) = dump_core(core)["threads"]
+    assert "[vdso]" not in str(thread)
+    assert addresses(thread) == addresses(whole)
+    assert [frame["method"] for frame in thread["frames"]].count("signal") == 2
 
 
 def test_what_is_no_usable_core_is_told_apart(build, core, directory, client):

@@ -86,6 +86,7 @@ struct signal_frame_layout {
     const int8_t *slots; /* One for each word from there; NO_SLOT for those that we skip. */
     size_t slot_count;
     bool is_indirect; /* `offset` leads to a pointer to the first register. */
+    int popped_size;  /* By qemu's trampoline, before that system call. */
 };
 
 /* Code that a fiber's first function returns to, although no call precedes it. */

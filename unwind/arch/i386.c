@@ -25,7 +25,7 @@ static const int8_t sigcontext[] = {EDI, ESI, EBP, ESP, EBX, EDX, ECX, EAX, NO_S
 
 static const struct signal_frame_layout signal_frames[] = {
     /* sigreturn: the trampoline has popped the signal number, so sp points at the sigcontext. */
-    {119, 16, sigcontext, G_N_ELEMENTS(sigcontext)},
+    {119, 16, sigcontext, G_N_ELEMENTS(sigcontext), .popped_size = 4},
     /* rt_sigreturn: three arguments, a siginfo, and the head of a ucontext come first. */
     {173, 12 + 128 + 20 + 16, sigcontext, G_N_ELEMENTS(sigcontext)},
 };

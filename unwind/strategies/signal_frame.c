@@ -31,9 +31,28 @@ static struct step step_by_layout(struct walker *walker, const struct signal_fra
     return step_by_row(walker, &row, METHOD_SIGNAL, callee, caller);
 }
 
+/* qemu leaves its vDSO out of a core. That calls nothing, so what returns to it is a signal
+ * handler. The layout is the one that has the interrupted code's pc and sp where it should. */
+static struct step step_by_fitting_layout(struct walker *walker, const struct frame_state *callee,
+                                          struct frame_state *caller) {
+    const struct arch *arch = walker->arch;
+    for (size_t i = 0; i < arch->signal_frame_count; i++) {
+        const struct signal_frame_layout *layout = &arch->signal_frames[i];
+        struct step step = step_by_layout(walker, layout, layout->popped_size, callee, caller);
+        if (step.outcome == STEP_FOUND && caller->frame.mapping &&
+            caller->frame.mapping->region.is_code &&
+            reader_word(walker->memory, caller->frame.sp, arch->format, &(uint64_t){0}))
+            return step;
+    }
+    return STEP(NO_ANSWER);
+}
+
 struct step step_by_signal_frame(struct walker *walker, const struct frame_state *callee,
                                  struct frame_state *caller) {
     const struct arch *arch = walker->arch;
+    const struct frame *frame = &callee->frame;
+    if (frame->is_after_call && frame->mapping && frame->mapping->region.is_missing_vdso)
+        return step_by_fitting_layout(walker, callee, caller);
     if (callee->site ? callee->site->syscall.number == NO_SYSCALL : !callee->is_stray_trampoline)
         return STEP(NO_ANSWER);
     struct syscall_ahead syscall = callee->site ? callee->site->syscall : callee->stray_syscall;
