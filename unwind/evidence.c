@@ -55,7 +55,8 @@ bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller,
     return layout_is_known(&map->body) && (uint64_t)map->body.cfa[CFA_BY_SP].offset <= size;
 }
 
-bool call_fills_gap(struct walker *walker, uint64_t gap_start, struct frame_state *caller) {
+bool call_fills_gap(struct walker *walker, const struct frame_state *lost,
+                    struct frame_state *caller) {
     const struct arch *arch = walker->arch;
     const struct mapping *mapping;
     const struct function_map *map = map_at(walker, find_target(walker, caller, true), &mapping);
@@ -63,12 +64,10 @@ bool call_fills_gap(struct walker *walker, uint64_t gap_start, struct frame_stat
     if (!map || !layout_to_row(&map->body, CFA_BY_SP, arch, &row))
         return false;
     const struct place *saved = &map->body.saved[arch->pc_slot];
-    if (gap_start + (uint64_t)(row.cfa.offset + saved->offset) != caller->return_slot)
+    if (lost->frame.sp + (uint64_t)(row.cfa.offset + saved->offset) != caller->return_slot)
         return false;
-    struct frame_state lost = {0};
     struct frame_state found;
-    registers_set(&lost.registers, arch->sp_slot, gap_start - arch->calls.stack_bias);
-    if (step_by_row(walker, &row, METHOD_SCAN, &lost, &found).outcome != STEP_FOUND ||
+    if (step_by_row(walker, &row, METHOD_SCAN, lost, &found).outcome != STEP_FOUND ||
         found.return_slot != caller->return_slot)
         return false;
     *caller = found;

@@ -32,9 +32,10 @@ enum fit call_fit(struct walker *walker, const struct frame_state *callee,
  * from it. Its call cannot be live otherwise, if there are frames that far below it. */
 bool call_may_go_deeper(struct walker *walker, const struct frame_state *caller, uint64_t size);
 
-/* Whether what the caller calls is seen to have a frame that starts at `gap_start` and keeps its
+/* Whether what the caller calls is seen to have a frame that starts at `lost`'s sp and keeps its
  * return address where the caller's was found. If so, `caller` gets the registers saved there. */
-bool call_fills_gap(struct walker *walker, uint64_t gap_start, struct frame_state *caller);
+bool call_fills_gap(struct walker *walker, const struct frame_state *lost,
+                    struct frame_state *caller);
 
 /* Where walking on from a frame leads. Stale frames in dead stack space often lead from one to the
  * next, but where they meet the live stack, the call there is to some other function. */

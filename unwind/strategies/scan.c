@@ -13,9 +13,9 @@ enum {
 struct scan {
     struct walker *walker;
     const struct frame_state *callee;
-    uint64_t slot;        /* Where the callee's return address should be, or else its sp. */
-    uint64_t gap_start;   /* The caller's sp, should that frame be lost. */
-    bool is_slot_certain; /* If not, the return address may yet turn up elsewhere. */
+    uint64_t slot;           /* Where the callee's return address should be, or else its sp. */
+    struct frame_state lost; /* What is known of the caller, should its pc be lost. */
+    bool is_slot_certain;    /* If not, the return address may yet turn up elsewhere. */
     bool is_slot_damaged;
     bool is_link_lost;     /* The return address is in a register that is not known. */
     bool has_passed_stack; /* A sound run of frames was passed over, since it misfits the callee. */
@@ -38,11 +38,13 @@ static bool apply_layout(struct scan *scan, const struct layout *layout,
         return true;
     struct frame_state callee = *scan->callee;
     struct place slot = layout->saved[arch->pc_slot];
-    if (!is_by_sp)
-        registers_set(&callee.registers, layout->cfa[CFA_BY_FRAME].base,
+    /* A register that is not known is worked out from where the return address was found. */
+    bool is_sure = is_by_sp && callee.registers.known & SLOT_BIT(arch->sp_slot);
+    if (!is_sure)
+        registers_set(&callee.registers, layout->cfa[is_by_sp ? CFA_BY_SP : CFA_BY_FRAME].base,
                       caller->return_slot - (uint64_t)(slot.offset + row.cfa.offset));
     struct frame_state found;
-    enum frame_method method = is_by_sp ? METHOD_ANALYSIS : METHOD_SCAN;
+    enum frame_method method = is_sure ? METHOD_ANALYSIS : METHOD_SCAN;
     if (step_by_row(walker, &row, method, &callee, &found).outcome != STEP_FOUND ||
         found.return_slot != caller->return_slot)
         return false;
@@ -55,7 +57,7 @@ static bool accept_past_damage(struct scan *scan, struct frame_state *caller) {
     struct walker *walker = scan->walker;
     caller->frame.follows_gap = true;
     bool is_size_known = !scan->is_link_lost || !walker->arch->frame_chain.floats;
-    uint64_t size = caller->frame.sp - MIN(scan->slot, scan->gap_start);
+    uint64_t size = caller->frame.sp - MIN(scan->slot, scan->lost.frame.sp);
     return caller->frame.sp > scan->slot &&
            (!is_size_known || call_may_go_deeper(walker, caller, size)) &&
            try_callers(walker, caller) >= TRIAL_BY_POINTER;
@@ -134,7 +136,7 @@ static void move_to_original(const struct scan *scan, uint64_t address,
  * pointer, or that leads to the loader's entry. A call whose callee fills the gap exactly is live.
  */
 static bool accept_exact_fit(struct scan *scan, struct frame_state *caller) {
-    if (!call_fills_gap(scan->walker, scan->gap_start, caller))
+    if (!call_fills_gap(scan->walker, &scan->lost, caller))
         return false;
     const struct arch *arch = scan->walker->arch;
     /* A back chain ends in zero at a thread's base too. */
@@ -169,10 +171,25 @@ static bool search(struct scan *scan, uint64_t start, uint64_t end,
     return false;
 }
 
+/* A frame further up may need a frame pointer that the callee has left alone. */
+static void note_lost(struct scan *scan, const struct frame_state *caller) {
+    const struct arch *arch = scan->walker->arch;
+    scan->lost = (struct frame_state){.frame.sp = caller->frame.sp};
+    registers_set(&scan->lost.registers, arch->sp_slot, caller->frame.sp - arch->calls.stack_bias);
+    const struct registers *own = &scan->callee->registers;
+    uint64_t anchors = arch->frame_chain.anchor_slots | SLOT_BIT(arch->fp_slot);
+    for (int slot = 0; slot < arch->register_count; slot++) {
+        if (anchors & own->known & caller->registers.known & SLOT_BIT(slot) &&
+            own->values[slot] == caller->registers.values[slot])
+            registers_set(&scan->lost.registers, slot, own->values[slot]);
+    }
+}
+
 /* A blocked thread shows no link register, and clang does not save it in a function that never
  * returns. No word on the stack is then the caller's address, however well it fits. */
-static bool is_link_lost(struct walker *walker, const struct frame_state *callee,
-                         uint64_t *caller_sp) {
+static bool is_link_lost(struct scan *scan) {
+    struct walker *walker = scan->walker;
+    const struct frame_state *callee = scan->callee;
     int slot = walker->arch->calls.link_slot;
     if (!arch_has_link_register(walker->arch) || callee->registers.known & SLOT_BIT(slot))
         return false;
@@ -184,7 +201,7 @@ static bool is_link_lost(struct walker *walker, const struct frame_state *callee
                            : step_by_likely_row(walker, &supplied, &caller);
     if (step.outcome != STEP_FOUND || caller.return_slot)
         return false;
-    *caller_sp = caller.frame.sp;
+    note_lost(scan, &caller);
     return true;
 }
 
@@ -199,18 +216,15 @@ struct step step_by_scan(struct walker *walker, const struct frame_state *callee
     if (walker->is_on_trial && (callee->registers.known & SLOT_BIT(arch->fp_slot)))
         return STEP(NO_ANSWER);
     /* With no code at pc and no call behind it, a return has gone to an overwritten address. */
-    struct scan scan = {walker,
-                        callee,
-                        .slot = callee->frame.sp,
-                        .gap_start = callee->frame.sp,
-                        .is_slot_certain = !callee->site,
+    struct scan scan = {walker, callee, .slot = callee->frame.sp, .is_slot_certain = !callee->site,
                         .is_slot_damaged = !callee->site};
-    scan.is_link_lost = is_link_lost(walker, callee, &scan.gap_start);
+    note_lost(&scan, callee);
+    scan.is_link_lost = is_link_lost(&scan);
     struct step known = step_by_likely_row(walker, callee, caller);
     if (known.outcome <= STEP_ENDS_AT_ZERO && caller->frame.sp > callee->frame.sp) {
         scan.slot = caller->return_slot ? caller->return_slot
                                         : caller->frame.sp - arch->calls.return_address_size;
-        scan.gap_start = caller->frame.sp;
+        note_lost(&scan, caller);
         scan.is_slot_damaged = !is_plausible(callee, caller);
         known = step_by_certain_row(walker, callee, caller);
         scan.is_slot_certain = known.outcome <= STEP_ENDS_AT_ZERO;
