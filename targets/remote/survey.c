@@ -69,7 +69,8 @@ static void on_library(void *sightings, const char *name, const char **attribute
 void survey_list_modules(struct survey *survey, struct sightings *sightings) {
     struct loader loader = loader_of(survey, survey->description.arch);
     GString *path = survey->program_path.text;
-    if (path->len == 0) {
+    /* gdbserver 16 gives the link itself if the program has been deleted. */
+    if (path->len == 0 || g_pattern_match_simple("/proc/*/exe", path->str)) {
         g_autofree char *given = loader_program_path(&loader);
         g_string_assign(path, given);
     }

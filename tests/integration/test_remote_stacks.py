@@ -231,6 +231,7 @@ def test_a_local_file_is_used_only_if_its_build_id_matches(network, launch, dire
     def function_and_file(*options):
         stacks = dump_remote(network, address, *options, program.wait_until_blocked().pid)
         frame = thread_named(stacks, "idle")["frames"][-3]
+        assert frame["module"] == "eventful"
         return frame["function"], "file" in frame
 
     assert function_and_file("--executable", wrong) == ("idle", False)
@@ -294,10 +295,10 @@ def test_every_method_works_on_a_running_remote(network, inside, build, launch):
         [("eventful", "running"), ("idle", "running")]
     program.wait_until_blocked()
     top = inside.call("frames", target=target, tid=threads[1]["tid"])["frames"][0]
-    assert top["function"] == "pause"
+    assert top["function"] in ("pause", "__syscall_cancel_arch")
     assert inside.call("frames", target=target, tid=program.pid, count=0)["end"] == \
         {"reason": "limit"}
-    assert "pause" in str(inside.call("symbolize", target=target, addresses=[top["pc"]]))
+    assert top["function"] in str(inside.call("symbolize", target=target, addresses=[top["pc"]]))
     asked = {"address": top["pc"], "length": 10000}
     assert inside.call("readMemory", target=target, **asked) == \
         inside.call("readMemory", target=inside.attach(program.pid), **asked)
@@ -314,4 +315,4 @@ def test_a_thread_name_may_be_any_bytes(network, build, launch, directory):
     program = launch(path).wait_until_blocked()
     names = [thread["name"] for thread in
              dump_remote(network, network.gdbserver(program.pid))["threads"]]
-    assert names == ["é?\ufffd", "idle"]
+    assert names in (["é?\ufffd", "idle"], ["é??", "idle"])  # gdbserver 16 replaces both bytes.
