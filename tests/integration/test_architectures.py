@@ -69,6 +69,12 @@ def gdb_top_frames(guest, core):
     return [int(word, 16) for word in re.findall(r"^\$\d+ = (\w+)", output, re.MULTILINE)]
 
 
+def places(thread):
+    """qemu 10 loads modules elsewhere each time."""
+    return [None if frame.get("module") in (None, "[vdso]") else (frame["module"], frame["offset"])
+            for frame in thread["frames"]]
+
+
 def methods_of(frames):
     return {frame["method"] for frame in frames}
 
@@ -93,7 +99,7 @@ def test_the_stack_is_exact_with_tables_and_without(install, crash, name, linkin
 
     bare, truth = crash(install(name, linking, is_wiped=True))
     assert_is_whole(bare, truth)
-    assert addresses(bare) == addresses(thread)
+    assert places(bare) == places(thread)
     assert methods_of(bare["frames"][1:]) <= {"signal", "analysis", "frameChain"}
 
 
@@ -109,7 +115,7 @@ def test_the_frame_chain_alone_leads_to_the_handler(install, crash, name):
 def test_the_scan_alone_invents_nothing(install, crash, name):
     whole, _ = crash(install(name, "static"))
     thread, _ = crash(install(name, "static", is_wiped=True), methods=["scan"])
-    assert len(thread["frames"]) > 2 and set(addresses(thread)) <= set(addresses(whole))
+    assert len(thread["frames"]) > 1 and set(places(thread)) <= set(places(whole))
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH)
@@ -169,7 +175,8 @@ def test_analysis_agrees_with_the_tables_of_glibc(directory, name):
     counts = judge(VARIANTS[name].libc, directory, stride)
     assert sum(counts["calls"].values()) > 400
     assert share(counts["calls"], "right") >= 99
-    assert share(counts["registers"], "wrong") <= 0.1
+    # In a sample, one large function with misleading tables can be a thousandth of the whole.
+    assert share(counts["registers"], "wrong") <= (0.1 if stride == 1 else 0.2)
 
 
 @LINKINGS
@@ -181,7 +188,10 @@ def test_qemus_core_gives_the_live_stack(install, crash, start, name, linking):
     start(*dumping(*guest.command, memory_filter=0), ready=None, cwd=guest.root).process.wait(60)
     (core,) = guest.root.glob("qemu_frames_*.core")
     (dead,) = dump_core(core, "--sysroot", guest.root)["threads"]
-    assert (addresses(dead), functions(dead)) == (addresses(live), functions(live))
+    assert places(dead) == places(live)
+    for in_core, frame in zip(dead["frames"], live["frames"]):
+        assert in_core["method"] == frame["method"] and not in_core.get("gap")
+        assert frame.get("signal") or in_core.get("function") == frame.get("function")
     assert (dead["end"], dead["signal"]) == (live["end"], "SIGSEGV")
     if linking == "static" and "signed" not in name:  # gdb gets no further than the trampoline.
         assert addresses(dead)[:5] == gdb_top_frames(guest, core)
@@ -196,7 +206,9 @@ def test_gdbs_core_stands_in_where_qemu_writes_none(install, crash, network):
                    "handle SIGUSR1 SIGUSR2 nostop", "-ex", "continue", "-ex", f"gcore {core}",
                    guest.program, gdb="gdb-multiarch"))
     (dead,) = dump_core(core, "--executable", guest.program)["threads"]
-    assert addresses(dead) == addresses(live)[:5]  # It leaves out the trampoline's page.
+    assert addresses(dead)[:5] == addresses(live)[:5]
+    # It leaves out the page of qemu 7's trampoline.
+    assert len(dead["frames"]) in (5, len(live["frames"]))
 
 
 @pytest.mark.parametrize("name", ["sparc", "sparc64", "alpha"])

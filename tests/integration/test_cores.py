@@ -92,7 +92,9 @@ def test_no_fault_address_is_made_up(doomed, how, name):
 @pytest.mark.parametrize("emulator, compiler, flags, sysroot", GUESTS)
 def test_qemu_cores(build, start, directory, emulator, compiler, flags, sysroot):
     path = Path(shutil.copy(build("doomed.c", *flags, compiler=compiler), directory))
-    command = dumping(emulator, "-L", sysroot, "./doomed", memory_filter=0)
+    # gdb cannot follow signed return addresses in qemu's cores.
+    processor = ["-cpu", "cortex-a72"] * (emulator == "qemu-aarch64")
+    command = dumping(emulator, *processor, "-L", sysroot, "./doomed", memory_filter=0)
     program = start(*command, cwd=directory).wait_until_blocked()
     crash(program, "store")
     (core,) = directory.glob("qemu_doomed_*.core")
@@ -105,8 +107,8 @@ def test_qemu_cores(build, start, directory, emulator, compiler, flags, sysroot)
     # Without its headers, gdb cannot place a position-independent program.
     if "-pie" not in flags:
         ours = addresses_by_tid(stacks)
-        # On other architectures, gdb stops or hangs at qemu's signal trampoline.
-        skipped = 0 if sysroot == "/" else other["tid"]
+        # Elsewhere, gdb stops or hangs at qemu's signal trampoline.
+        skipped = 0 if emulator == "qemu-x86_64" else other["tid"]
         ours.pop(skipped, None)
         assert ours == gdb_stacks(path, core, sysroot, skipped)
 
@@ -138,6 +140,8 @@ def test_a_program_that_was_run_through_its_loader(build, start, directory):
 
 def test_the_go_linkers_hash_vouches_for_a_program_that_is_newer_than_its_core(start, directory):
     path = Path(shutil.copy(build_go("names/shop.go"), directory))
+    # Since 1.24 the linker adds an ordinary build-id too. This makes it a note of another kind.
+    path.write_bytes(path.read_bytes().replace(b"\3\0\0\0GNU\0", b"\0\0\0\0GNU\0", 1))
     program = start("env", "GOTRACEBACK=crash", *dumping(path), cwd=directory).wait_until_blocked()
     core = kernel_core(program)
     os.utime(path, (0, core.stat().st_mtime + 1))

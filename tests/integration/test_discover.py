@@ -43,9 +43,15 @@ def test_the_document_passes_the_published_meta_schema(client):
     openrpc, schemas = json.loads(run(
         "node", "-p", "JSON.stringify([require('@open-rpc/meta-schema').openrpcDocument,"
         "require('@json-schema-tools/meta-schema').jsonSchema])", cwd=ROOT / "tests" / "node"))
-    store = {address: schemas for address in (schemas["$id"], schemas["$id"].rstrip("/"))}
-    resolver = jsonschema.RefResolver.from_schema(openrpc, store=store, handlers={"https": None})
-    validator = jsonschema.Draft7Validator(openrpc, resolver=resolver)
+    # As one schema, since releases of jsonschema differ in how they go from one to another.
+    inner = "#/definitions/jsonSchema"
+    openrpc = json.loads(re.sub(r'(?<="\$ref": ")https://meta\.json-schema\.tools/?#?', inner,
+                                json.dumps(openrpc)))
+    del schemas["$id"], schemas["$schema"]
+    openrpc["definitions"]["jsonSchema"] = json.loads(
+        json.dumps(schemas).replace('"$ref": "#', f'"$ref": "{inner}'))
+    assert '"$ref": "http' not in json.dumps(openrpc)
+    validator = jsonschema.Draft7Validator(openrpc)
     document = client.call("rpc.discover")
     validator.validate(document)
     document["methods"][0]["params"][0]["schema"]["type"] = "text"

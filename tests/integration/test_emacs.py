@@ -4,7 +4,8 @@ import os
 import re
 
 import pytest
-from harness import BUILD, PROGRAMS, ROOT, run, task_status, thread_states, wait_until
+from harness import (BUILD, PROGRAMS, ROOT, dump, functions, oldest_first, run, task_status,
+                     thread_states, wait_until)
 
 
 class Terminal:
@@ -16,12 +17,12 @@ class Terminal:
 
     def wait_until(self, condition, what):
         try:
-            wait_until(condition, what)
+            return wait_until(condition, what)
         except TimeoutError as error:
             pytest.fail(f"{error}:\n{self.screen()}")
 
     def expect(self, pattern):
-        self.wait_until(lambda: re.search(pattern, self.screen()), pattern)
+        return self.wait_until(lambda: re.search(pattern, self.screen()), pattern)
 
     def press(self, *keys):
         run(*self.tmux, "send-keys", *keys)
@@ -53,8 +54,10 @@ def test_emacs_attaches_pauses_and_opens_a_source(emacs, start, build):
     pid = start(build("parked.c"), 1, 3).wait_until_blocked().pid
     worker = next(tid for tid in thread_states(pid) if tid != pid)
     source = (PROGRAMS / "parked.c").read_text().splitlines()
+    names = functions(oldest_first(dump(pid))[1])
 
-    def open_frame(number, function, code):
+    def open_frame(function, code):
+        number = names.index(function) + 1
         emacs.command("dap-switch-stack-frame")
         emacs.expect("Select active frame:")
         emacs.press(f"{number}:", "Tab")
@@ -71,14 +74,15 @@ def test_emacs_attaches_pauses_and_opens_a_source(emacs, start, build):
     emacs.command("dap-stop-thread")
     emacs.expect("Select active thread:")
     emacs.press(f"parked ({worker})", "Enter")
-    emacs.expect("No source code for .*pause")
+    # Later releases of dap-mode go on to the first frame that has a source.
+    sign_of_stop = emacs.expect(rf"No source code for .*{names[0]}|parked\.c(?= .* L\d+ )")[0]
     assert set(thread_states(pid).values()) == {"t"}
-    open_frame(2, "park", "        pause();")
+    open_frame("park", "        pause();")
 
     emacs.command("dap-next")
     emacs.expect("stackd: there is no stepping")
-    emacs.expect("No source code for .*pause")
-    open_frame(3, "descend", "return depth > 1 ?")
+    emacs.expect(re.escape(sign_of_stop))
+    open_frame("descend", "return depth > 1 ?")
 
     emacs.command("dap-continue")
     emacs.wait_until(lambda: set(thread_states(pid).values()) == {"S"}, "the process to run")

@@ -186,10 +186,11 @@ def test_a_row_for_generated_code_does_not_outlive_the_bytes(start, build, clien
 
 @WORD_SIZES
 def test_the_frame_chain_does_not_skip_the_caller_of_a_frameless_top_frame(scene, word):
-    thread = scene("decoys", word, "-O0", methods=["frameChain"])
+    flags = word, "-O0", "-DWAIT=syscall(SYS_pause)"  # Since glibc 2.41, `pause` makes calls.
+    thread = scene("decoys", *flags, methods=["frameChain"])
     if word == "-m64":  # On i386, the C library's own frames come between, and have no links.
         assert functions(thread)[1:7] == ["park", "inner", "with_dead_space", *BOTTOM]
-    whole = functions(scene("decoys", word, "-O0"))
+    whole = functions(scene("decoys", *flags))
     assert functions(thread) == whole[:len(thread["frames"])]
     assert {frame["method"] for frame in thread["frames"][1:]} == {"frameChain"}
 

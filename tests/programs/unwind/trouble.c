@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 /* Keeps each call a real call, to the very function named. */
@@ -17,6 +18,9 @@
 #define KEEP __attribute__((noipa))
 #endif
 #define THEN(call) ((call) + sink)
+#ifndef WAIT
+#define WAIT pause()
+#endif
 
 typedef int callback(void);
 static volatile int sink;
@@ -30,7 +34,7 @@ KEEP static int park(void) {
     puts("ready");
     fflush(stdout);
     while (!sink)
-        pause();
+        WAIT;
     return sink;
 }
 
