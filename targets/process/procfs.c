@@ -146,7 +146,8 @@ static void sort_without_repeats(GArray *tids) {
  * that comes out the same twice is whole. Failing that, several are joined. */
 bool procfs_list_threads(int process, GArray *tids) {
     g_array_set_size(tids, 0);
-    DIR *directory = fdopendir(openat(process, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    int tasks = openat(process, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *directory = tasks < 0 ? NULL : fdopendir(tasks);
     if (!directory)
         return false;
     for (size_t listings = 0, previous = 0; listings < MAX_LISTINGS; listings++) {

@@ -43,7 +43,8 @@ size_t procfs_count_threads(int process);
  * thread by any other test. */
 bool procfs_has_exited(int process);
 
-/* Replaces `tids`, an array of int, with the process's threads in ascending order. */
+/* Replaces `tids`, an array of int, with the process's threads in ascending order. False with
+ * errno set if they could not be read. */
 bool procfs_list_threads(int process, GArray *tids);
 
 /* What follows "NAME:" in the text of a status file; "" if it has no such line. */

@@ -2,8 +2,10 @@
 #include "targets/process/procfs.h"
 #include "unit.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <semaphore.h>
+#include <sys/resource.h>
 
 enum {
     CROWD = 150,
@@ -65,6 +67,17 @@ TEST(a_listing_misses_no_thread_while_older_ones_exit) {
         list_while_a_crowd_leaves(process);
 }
 
+TEST(a_listing_that_lacks_a_descriptor_says_so) {
+    SCOPED_DESCRIPTOR process = procfs_open(getpid());
+    g_autoptr(GArray) tids = g_array_new(false, false, sizeof(int));
+    struct rlimit limit;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, limit.rlim_max}), 0);
+    int failure = procfs_list_threads(process, tids) ? 0 : errno;
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &limit), 0);
+    assert_int_equal(failure, EMFILE);
+}
+
 TEST(a_thread_has_exited_once_it_has_begun_to) {
     struct task_stat stat;
     assert_true(
@@ -81,6 +94,7 @@ TEST(a_thread_has_exited_once_it_has_begun_to) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_listing_misses_no_thread_while_older_ones_exit),
+        cmocka_unit_test(a_listing_that_lacks_a_descriptor_says_so),
         cmocka_unit_test(a_thread_has_exited_once_it_has_begun_to),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
