@@ -4,7 +4,7 @@
 
 #include <signal.h>
 
-static const int stop_signals[] = STOP_SIGNALS;
+static const int stop_signals[] = {STOP_SIGNALS};
 static struct sigaction earlier[G_N_ELEMENTS(stop_signals)];
 static volatile sig_atomic_t noted_signal;
 

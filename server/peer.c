@@ -64,7 +64,7 @@ static uid_t find_owner(const struct tcp_end *client, const struct tcp_end *serv
         struct inet_diag_msg body;
     } answer;
     SCOPED_DESCRIPTOR kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    bool is_found = send(kernel, &question, sizeof question, 0) == sizeof question &&
+    bool is_found = kernel >= 0 && send(kernel, &question, sizeof question, 0) == sizeof question &&
                     recv(kernel, &answer, sizeof answer, 0) == sizeof answer &&
                     answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     return is_found && answer.body.idiag_inode ? answer.body.idiag_uid : (uid_t)-1;

@@ -80,6 +80,8 @@ static char *read_token(const char *path, bool checks_owner, struct error *error
         return NULL;
     char text[MAX_TOKEN_FILE_SIZE + 1] = "";
     FILE *stream = fdopen(file, "r");
+    if (!stream)
+        g_error("out of memory");
     size_t size = fread(text, 1, MAX_TOKEN_FILE_SIZE, stream);
     fclose(stream);
     bool is_text = strlen(text) == size && size < MAX_TOKEN_FILE_SIZE;

@@ -18,7 +18,7 @@ enum {
     MAX_REPRIEVES = 20,
 };
 
-static const int stop_signals[] = STOP_SIGNALS;
+static const int stop_signals[] = {STOP_SIGNALS};
 
 struct server {
     struct connection_host host;

@@ -7,8 +7,7 @@
 #include <stdatomic.h>
 
 /* The signals on which stackd lets go of its targets in good order, and then ends. */
-#define STOP_SIGNALS                                                                               \
-    { SIGINT, SIGTERM, SIGHUP, SIGQUIT }
+#define STOP_SIGNALS SIGINT, SIGTERM, SIGHUP, SIGQUIT
 
 struct service {
     struct module_cache *cache;

@@ -5,11 +5,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+struct address_slot {
+    uint64_t key;
+    void *value; /* NULL marks a free slot. */
+};
+
 struct address_table {
-    struct address_slot {
-        uint64_t key;
-        void *value; /* NULL marks a free slot. */
-    } * slots;
+    struct address_slot *slots;
     size_t capacity; /* A power of two, at least twice `count`. */
     size_t count;
 };

@@ -32,7 +32,7 @@ static void on_stop_signal(int number) {
 }
 
 static bool handle_signals(const struct service *service, struct error *error) {
-    static const int stop_signals[] = STOP_SIGNALS;
+    static const int stop_signals[] = {STOP_SIGNALS};
     running_service = service;
     if ((quit = eventfd(0, EFD_CLOEXEC)) < 0)
         return FAIL(error, ERROR_SYSTEM, "cannot start: %s", g_strerror(errno));

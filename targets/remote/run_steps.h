@@ -4,9 +4,12 @@
 #include "targets/remote/run_control.h"
 #include "targets/remote/stop_reply.h"
 
+static inline GRecMutexLocker *run_control_lock(struct run_control *control) {
+    return g_rec_mutex_locker_new(&control->lock);
+}
+
 #define LOCKED(control)                                                                            \
-    __attribute__((unused)) g_autoptr(GRecMutexLocker) locker =                                    \
-        g_rec_mutex_locker_new(&(control)->lock)
+    __attribute__((unused)) g_autoptr(GRecMutexLocker) locker = run_control_lock(control)
 
 /* `stop` is what `text` says. `may_be_ours` if we asked for a stop, so that the signal may be the
  * stub's way to say so. */

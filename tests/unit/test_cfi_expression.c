@@ -7,7 +7,7 @@ enum {
     KNOWN_COLUMNS = 40, /* Each holds its number times 0x100. */
 };
 
-#define MINUS(number) DW_OP_const1s, (uint8_t) - (number)
+#define MINUS(number) DW_OP_const1s, (uint8_t)(-(number))
 
 static bool read_memory(struct reader *reader, uint64_t address, void *out, size_t size) {
     (void)reader;

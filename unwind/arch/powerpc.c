@@ -49,11 +49,10 @@ static const struct stub_run stub_runs_64[] = {{0, 0, 32}, {64, PPC_PC, 1}, {0}}
     .decode_plt = decode_plt_by_effects
 
 #define POWERPC_64(is_big_endian)                                                                  \
-    POWERPC(8, is_big_endian), .elf_machine = EM_PPC64, .red_zone = 288,                           \
-                               .calls.saves_below_sp = 288, .frame_chain.return_offset = 16,       \
-                               .signal_frames = signal_frames_64,                                  \
-                               .signal_frame_count = G_N_ELEMENTS(signal_frames_64),               \
-                               .stub = {stub_names_64, stub_runs_64}
+    .elf_machine = EM_PPC64, POWERPC(8, is_big_endian), .red_zone = 288,                           \
+    .calls.saves_below_sp = 288, .frame_chain.return_offset = 16,                                  \
+    .signal_frames = signal_frames_64, .signal_frame_count = G_N_ELEMENTS(signal_frames_64),       \
+    .stub = {stub_names_64, stub_runs_64}
 
 const struct arch arch_ppc = {
     .name = "ppc",

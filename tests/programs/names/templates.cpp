@@ -7,7 +7,9 @@ template <int Depth> struct Tree {
     using Type = Pair<typename Tree<Depth - 1>::Type, typename Tree<Depth - 1>::Type>;
 };
 
-template <> struct Tree<0> { using Type = int; };
+template <> struct Tree<0> {
+    using Type = int; // The end of the recursion.
+};
 
 void doubling(Tree<30>::Type *) {
 }
